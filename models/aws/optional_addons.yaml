@@ -1,6 +1,7 @@
 # The addons that a manifest can ask for on AWS alone, and what the common ones need to know of it.
 let:
-  cloud_optional_addons:
+  cloud_optional_addons: ${aws_optional_addons + karpenter_addons}
+  aws_optional_addons:
     node-termination-handler: "${termination ? termination_documents : []}"
     load-balancer-controller: "${balancer_controller ? balancer_controller_documents : []}"
     pod-identity-webhook: "${cluster.podIdentityWebhook ? identity_webhook_documents : []}"

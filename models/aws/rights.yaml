@@ -8,13 +8,16 @@ let:
   files_arn: ${arn}:s3:::${bucket}/${folder}
 
   rights:
-    master: "${control_plane_files + shared_rights + slot_rights + (addons_have_roles ? own_route_rights : addon_rights)}"
-    node: ${node_files + shared_rights + warm_pool_rights}
+    master: >-
+      ${control_plane_files + shared_rights + slot_rights + pod_network_rights.master
+        + (addons_have_roles ? own_route_rights : addon_rights)}
+    node: ${node_files + shared_rights + pod_network_rights.node + warm_pool_rights}
     bastion: []
 
   addon_rights: >-
     ${cloud_controller_rights + volume_driver_rights + (autoscaler ? autoscaler_rights : [])
-      + (uses_queue ? termination_rights : []) + (balancer_controller ? balancer_controller_rights : [])}
+      + (uses_queue ? termination_rights : []) + (balancer_controller ? balancer_controller_rights : [])
+      + [statement for account in more_addon_accounts for statement in account.rights]}
   # With kubenet, a slot routes its own pods. Otherwise it has these from the cloud controller's rights.
   own_route_rights:
     - when: ${cluster.networking.kubenet != null}

@@ -22,10 +22,12 @@ let:
     - {when: "${uses_queue}", item: {name: aws-node-termination-handler, rights: "${termination_rights}"}}
     - when: ${balancer_controller}
       item: {name: aws-load-balancer-controller, rights: "${[slot_rights[0]] + balancer_controller_rights}"}
+  # Each has the `name` of a service account in kube-system, and its `rights`.
+  more_addon_accounts: ${pod_network_accounts + karpenter_accounts}
   addons_have_roles: ${cluster.iam.useServiceAccountExternalPermissions}
   cert_manager_zones: ${['${arn}:route53:::hostedzone/${id}' for id in get(cluster.certManager, 'hostedZoneIDs', [])]}
   own_accounts:
-    - for_each: {addon: "${addons_have_roles ? addon_accounts : []}"}
+    - for_each: {addon: "${addons_have_roles ? addon_accounts + more_addon_accounts : []}"}
       item: {name: "${addon.name}", namespace: kube-system, aws: {policyARNs: [], statements: "${addon.rights}"}}
     - when: ${cert_manager_zones}
       item: {name: cert-manager, namespace: cert-manager, aws: {policyARNs: [], statements: "${cert_manager_rights}"}}

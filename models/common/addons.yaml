@@ -32,35 +32,7 @@ let:
           roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "${binding.role}"}
           subjects: [{apiGroup: rbac.authorization.k8s.io, kind: "${binding.kind}", name: "${binding.subject}"}]
 
-    pod-network:
-      - when: ${cluster.networking.flannel != null}
-        item:
-          apiVersion: prov/v1
-          kind: Upstream
-          sources: ${[upstream[path] for path in upstream if starts_with(path, 'flannel-io/')]}
-          replace: {10.244.0.0/16: "${cluster.podCIDR}"}
-      - when: ${cluster.networking.calico != null}
-        item:
-          apiVersion: prov/v1
-          kind: Upstream
-          sources: ${[upstream[path] for path in upstream if starts_with(path, 'projectcalico/')]}
-          kustomization:
-            patches:
-              - patch: ${json(calico_patch)}
-
-  calico_patch:
-    apiVersion: apps/v1
-    kind: DaemonSet
-    metadata: {name: calico-node, namespace: kube-system}
-    spec:
-      template:
-        spec:
-          containers:
-            - name: calico-node
-              env:
-                - {name: CALICO_IPV4POOL_CIDR, value: "${cluster.podCIDR}"}
-                # A control-plane machine may have two interfaces.
-                - {name: IP_AUTODETECTION_METHOD, value: kubernetes-internal-ip}
+    pod-network: ${pod_network_documents}
 
   # An overlay adds its own by defining `extra_addons`: text by name.
   extra_addons: {}

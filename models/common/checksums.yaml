@@ -326,3 +326,6 @@ let:
   # A release's file, which is not in the repository. The recipe in its make/manifests.mk gives this sum at the tag.
   release_checksums:
     cert-manager/cert-manager/releases/download/v1.21.1/cert-manager.yaml: "5f6a499b8c1857d57f560f536e0dcc830914b45c420899fe7ad0692c8624e408"
+    # As listed in the notes of helm's release.
+    helm-v4.2.0-linux-amd64.tar.gz: "97dbeb971be4ac4b27e3839976d9564c0fb35c6f3b1da89dd1e292d236af4096"
+    helm-v4.2.0-linux-arm64.tar.gz: "1f8de130dfbd04de64978e7b852a7a547be1404956a366608276d2520b678670"

@@ -70,7 +70,7 @@ let:
   # The file that signs must hold one certificate, while ca.crt holds all that are trusted.
   controller_flags: >-
     ${{'cloud-provider': 'external', 'cluster-signing-cert-file': '/etc/kubernetes/pki/ca-primary.crt'}
-      + get(cluster.kubeControllerManager, 'flags', {})}
+      + pod_network_controller_flags + get(cluster.kubeControllerManager, 'flags', {})}
   scheduler_flags: ${get(cluster.kubeScheduler, 'flags', {})}
 
   # Where `fileAssets` and audit logs are expected.
@@ -106,7 +106,8 @@ let:
       scheduler:
         extraArgs: "${[{'name': name, 'value': scheduler_flags[name]} for name in scheduler_flags]}"
     - >-
-      ${{'apiVersion': 'kubeproxy.config.k8s.io/v1alpha1', 'kind': 'KubeProxyConfiguration'} + get(cluster.kubeProxy, 'config', {})}
+      ${{'apiVersion': 'kubeproxy.config.k8s.io/v1alpha1', 'kind': 'KubeProxyConfiguration'}
+        + pod_network_proxy_config + get(cluster.kubeProxy, 'config', {})}
 
   slot_files: >-
     ${{g.name: [{'path': '/etc/prov/' + name + '.yaml',

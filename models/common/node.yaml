@@ -3,7 +3,7 @@ let:
   newline: "\n"
   agent_files: >-
     ${['addons', 'admission', 'certificates', 'control_plane', 'etcd', 'https', 'install', 'kubelet', 'machine', 'main',
-      'provider', 'volumes'] + cloud_agent_files}
+      'charts', 'kubectl', 'ledger', 'pod_network', 'provider', 'upstream', 'volumes'] + cloud_agent_files}
 
   pause_image: registry.k8s.io/pause:3.10
   network_template: "${cluster.networking.kubenet != null ? '/etc/containerd/kubenet.json' : ''}"
@@ -144,6 +144,7 @@ let:
       'apiAddresses': slot_addresses,
       'podRange': cluster.podCIDR,
       'masquerade': cluster.networking.kubenet != null ? [cluster.podCIDR, cluster.nonMasqueradeCIDR] : null,
+      'podNetwork': pod_network_settings,
       'programs': programs[g.name],
       'packages': cluster.packages + g.packages,
       'hooks': [{'unit': h.name, 'disabled': h.disabled, 'container': h.execContainer} for h in hooks[g.name]]
@@ -154,6 +155,6 @@ let:
       {'path': '/etc/kubernetes/pki/ca.crt', 'content': task.keyset['kubernetes-ca'].certificates},
       {'path': '/etc/prov/machine.json', 'content': json(agent_settings[g.name])},
       {'path': '/etc/prov/kubelet.yaml', 'content': yaml(merge([kubelet_defaults, {'registerWithTaints': taints[g.name]},
-        cluster.kubelet, g.role == 'ControlPlane' ? cluster.masterKubelet : {}, g.kubelet]))},
-      {'path': '/etc/sysctl.d/99-prov.conf', 'content': join(sysctls + cluster.sysctlParameters + g.sysctlParameters + [''], newline)}]
-      + get(slot_files, g.name, []) + optional_files[g.name] + hook_files[g.name] + asset_files[g.name] for g in members}}
+        pod_network_kubelet[g.name], cluster.kubelet, g.role == 'ControlPlane' ? cluster.masterKubelet : {}, g.kubelet]))},
+      {'path': '/etc/sysctl.d/99-prov.conf', 'content': join(sysctls + pod_network_sysctls + cluster.sysctlParameters + g.sysctlParameters + [''], newline)}]
+      + get(slot_files, g.name, []) + optional_files[g.name] + pod_network_files[g.name] + hook_files[g.name] + asset_files[g.name] for g in members}}

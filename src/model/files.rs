@@ -4,13 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use include_dir::{Dir, include_dir};
 use serde::{Deserialize, Serialize};
 
 use crate::diag::{Diagnostic, Diagnostics, Source};
 use crate::yaml;
-
-static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/models");
 
 /// The built-in models that every cloud uses.
 const COMMON: &str = "common";
@@ -58,9 +55,7 @@ impl ModelFiles {
     /// What all clouds share and what is this cloud's own are one layer, so neither can redefine the other's names.
     pub fn new(cloud: &str, overlays: &[Overlay]) -> Self {
         let folders = [COMMON, cloud].map(|own| [own.into(), format!("{own}/{FILES}"), format!("{own}/{FILES}/agent")]);
-        let files = folders.iter().flatten().filter_map(|folder| BUILT_IN.get_dir(folder)).flat_map(Dir::files);
-        let files =
-            files.map(|file| (file.path().display().to_string(), file.contents_utf8().unwrap_or_default().to_owned()));
+        let files = folders.iter().flatten().flat_map(|folder| super::built_in::files_in(folder));
         let built_in = Overlay { folder: "models".into(), files: files.collect() };
         let layers = [built_in].into_iter().chain(overlays.iter().cloned()).collect();
         Self { layers, roots: vec![String::new(), format!("{cloud}/"), format!("{COMMON}/")] }

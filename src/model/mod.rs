@@ -1,5 +1,6 @@
 //! Models: YAML that says which tasks make up a cluster. They are parsed first and evaluated after.
 
+mod built_in;
 mod definition;
 mod expand;
 mod files;

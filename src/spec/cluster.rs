@@ -127,6 +127,8 @@ sections! {
         pub addons: Vec<Addon>,
         /// Sizes the groups of nodes to their pods.
         pub cluster_autoscaler: Autoscaler,
+        /// Starts the nodes of the groups with `manager: Karpenter`.
+        pub karpenter: super::Karpenter,
         /// Serves the figures for `kubectl top` and for pod autoscalers.
         pub metrics_server: MetricsServer,
         /// Issues certificates.

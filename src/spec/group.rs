@@ -63,6 +63,8 @@ sections! {
         pub sysctl_parameters: Vec<String>,
         /// Packages, besides the cluster's.
         pub packages: Vec<String>,
+        /// Who installs the operating system's security updates. Default: as the cluster says.
+        pub update_policy: Option<super::UpdatePolicy>,
         /// `amd64` or `arm64`, by the machine type.
         #[serde(skip_deserializing)]
         #[schemars(skip)]

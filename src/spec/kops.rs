@@ -41,8 +41,6 @@ const DONE_ANYWAY: &[(&str, &[&str])] = &[
     ("Cluster.spec.kubelet.authorizationMode", &["Webhook"]),
     ("Cluster.spec.kubelet.cgroupDriver", &["systemd"]),
     ("Cluster.spec.metricsServer.insecure", &["true"]),
-    ("Cluster.spec.networking.calico.encapsulationMode", &["ipip"]),
-    ("Cluster.spec.networking.calico.majorVersion", &["v3"]),
     ("Cluster.spec.networking.flannel.backend", &["vxlan"]),
     // kops no longer reads these two: the subnets' types decide.
     ("Cluster.spec.topology.masters", &["public", "private"]),
@@ -62,17 +60,18 @@ const WITHOUT: &[(&str, &str)] = &[
     ("Cluster.spec.containerd.version", "machines get the pinned release"),
     ("Cluster.spec.etcdClusters.version", "etcd has the version that kubeadm names"),
     ("Cluster.spec.externalDns", "prov writes the API's records, and none for services or ingresses"),
-    ("Cluster.spec.karpenter", "Karpenter is not installed"),
     ("Cluster.spec.kubeDNS", "CoreDNS runs with kubeadm's settings"),
     ("Cluster.spec.metricsServer.insecure", "it does not verify the kubelets' certificates"),
-    ("Cluster.spec.networking.calico.", "Calico runs with upstream's settings"),
+    ("Cluster.spec.networking.amazonvpc.", "it has no effect"),
+    ("Cluster.spec.networking.calico.", "it has no effect"),
+    ("Cluster.spec.networking.cilium.", "it has no effect"),
+    ("Cluster.spec.networking.kindnet.", "it has no effect"),
     ("Cluster.spec.networking.cni.", "it has no effect"),
     ("Cluster.spec.networking.flannel.", "Flannel runs with upstream's settings"),
     ("Cluster.spec.networking.", "no pod network is installed, and nodes are not ready until you install one"),
     ("Cluster.spec.nodeProblemDetector", "the detector is not installed"),
     ("Cluster.spec.snapshotController", "the snapshot controller is not installed"),
     ("InstanceGroup.spec.instanceInterruptionBehavior", "an interrupted spot machine is terminated"),
-    ("InstanceGroup.spec.manager", "the group is an autoscaling group"),
 ];
 
 pub fn without(path: &str) -> &'static str {

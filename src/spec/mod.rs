@@ -23,10 +23,12 @@ pub mod edit;
 mod etcd;
 mod group;
 mod identity;
+mod karpenter;
 mod kops;
 mod manifest;
 mod network;
 mod node;
+mod pod_network;
 pub mod ranges;
 #[cfg(test)]
 mod reference;
@@ -44,11 +46,13 @@ pub use components::*;
 pub use etcd::*;
 pub use group::*;
 pub use identity::*;
+pub use karpenter::*;
 pub use manifest::{
     API_VERSION, CLUSTER_LABEL, Manifest, ManifestKind, OWN_API_VERSION, parse_manifests, read_manifests,
 };
 pub use network::*;
 pub use node::*;
+pub use pod_network::*;
 pub use resolve::{check_cluster_name, resolve};
 pub use runtime::*;
 pub use scaling::*;

@@ -2,21 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Enabled, GroupRole};
+use super::GroupRole;
 
 sections! {
-    /// The pod network. Default: Flannel.
-    pub struct Networking {
-        /// Write `{}` to bring your own.
-        pub cni: Option<Enabled>,
-        /// Write `{}` to route pods through the VPC's route table.
-        pub kubenet: Option<Enabled>,
-        /// Write `{}` for Flannel.
-        pub flannel: Option<Enabled>,
-        /// Write `{}` for Calico.
-        pub calico: Option<Enabled>,
-    }
-
     pub struct Addon {
         /// The https:// or s3:// address of a manifest, or of a kops channel.
         pub manifest: String,
@@ -87,4 +75,9 @@ sections! {
         #[schemars(range(min = 1, max = 10000))]
         pub keep: Option<i32>,
     }
+}
+
+choices! {
+    #[serde(rename_all = "lowercase")]
+    pub enum UpdatePolicy { #[default] Automatic, External }
 }

@@ -1,13 +1,16 @@
 //! The real binary and the real SDK against moto, through a proxy that records every call.
 
 mod cluster;
+mod command_lines;
 mod commands;
 mod delete;
 mod faults;
 mod gce;
 mod guards;
+mod images;
 mod import;
 mod input;
+mod karpenter;
 mod keys;
 mod kills;
 mod kinds;
@@ -20,6 +23,7 @@ mod options;
 mod phases;
 mod pipelines;
 mod plugins;
+mod pod_networks;
 mod preflight;
 mod reviews;
 mod revisions;

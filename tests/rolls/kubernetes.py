@@ -22,8 +22,9 @@ def free_port():
 
 
 class Kubernetes:
-    def __init__(self, folder, cluster):
+    def __init__(self, folder, cluster, *api_flags, services="10.96.0.0/24"):
         self.folder, self.cluster, self.processes = folder, cluster, []
+        self.api_flags = [*api_flags, f"--service-cluster-ip-range={services}"]
         self.kubeconfig = folder / "kubeconfig"
 
     def start(self, program, *flags):
@@ -58,7 +59,7 @@ class Kubernetes:
             "--advertise-address=127.0.0.1",
             f"--secure-port={api.split(':')[1]}",
             "--endpoint-reconciler-type=none",
-            "--service-cluster-ip-range=10.96.0.0/24",
+            *self.api_flags,
             f"--token-auth-file={folder}/tokens",
             "--authorization-mode=RBAC",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",

@@ -14,11 +14,12 @@ const AWS_CLUSTER: &str = "DisableSubnetTags additionalNetworkCIDRs additionalPo
     cloudConfig.awsEBSCSIDriver clusterAutoscaler.awsUseStaticInstanceList egressProxy prov.enabledMetrics
     etcdClusters.etcdMembers.volumeIops etcdClusters.etcdMembers.volumeThroughput externalPolicies
     iam.allowContainerRegistry iam.permissionsBoundary iam.serviceAccountExternalPermissions
-    iam.useServiceAccountExternalPermissions nodeTerminationHandler podIdentityWebhook serviceAccountIssuerDiscovery
+    iam.useServiceAccountExternalPermissions karpenter networking.amazonvpc nodeTerminationHandler podIdentityWebhook
+    serviceAccountIssuerDiscovery
     sshKeyName subnets.additionalRoutes subnets.ipv6CIDR subnets.publicIP
     topology.bastion.loadBalancer.additionalSecurityGroups warmPool";
 const AWS_GROUP: &str = "additionalSecurityGroups prov.enabledMetrics capacityRebalance compressUserData
-    cpuCredits detailedInstanceMonitoring externalLoadBalancers iam instanceMetadata instanceProtection
+    cpuCredits detailedInstanceMonitoring externalLoadBalancers iam instanceMetadata instanceProtection manager
     maxInstanceLifetime maxPrice mixedInstancesPolicy rootVolumeIops rootVolumeOptimization rootVolumeThroughput
     securityGroupOverride suspendProcesses tenancy volumeMounts volumes warmPool";
 const GCE_CLUSTER: &str = "cloudConfig.gceServiceAccount cloudConfig.gcpPDCSIDriver project subnets.region";

@@ -125,7 +125,7 @@ pub fn resolve_network(cluster: &mut ClusterSpec, stored: &Allocations, report: 
     let pool = report.range("networkCIDR", cluster.network_cidr.get_or_insert(DEFAULT_NETWORK.into()));
     let allocations = network::allocate_ranges(cluster, pool, taken, stored, report);
     let ranges = cluster.subnets.iter().filter_map(|subnet| subnet.cidr.as_ref()?.parse().ok()).collect();
-    network::resolve_pod_ranges(cluster, &Some(ranges), report);
+    super::pod_ranges::resolve(cluster, &Some(ranges), report);
     allocations
 }
 

@@ -10,8 +10,11 @@ mod group;
 mod iam;
 mod identity;
 mod ipv6;
+mod karpenter;
 mod network;
 mod node;
+mod pod_network;
+mod pod_ranges;
 mod report;
 mod rolling;
 mod runtime;
@@ -55,9 +58,11 @@ pub fn resolve(
     };
 
     node::resolve(&mut cluster, report);
+    pod_network::resolve(&mut cluster, report);
     runtime::resolve(&mut cluster, report);
     identity::resolve(&mut cluster, report);
     addons::resolve(&mut cluster, report);
+    karpenter::resolve(&mut cluster, report);
     rolling::check(&cluster.rolling_update, report);
 
     let (schema, mut groups) =
@@ -65,10 +70,12 @@ pub fn resolve(
     for manifest in of_kind(ManifestKind::InstanceGroup) {
         let mut group: GroupSpec = decode(manifest, &schema, problems);
         group.name.clone_from(&manifest.name);
+        karpenter::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
         scaling::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
         let resolve_group = if is_gce { gce::resolve_group } else { group::resolve };
         resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
         node::resolve_group(&mut group, &mut Report::new(manifest, problems));
+        pod_network::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
         runtime::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
         rolling::resolve_group(&mut group, &cluster.rolling_update, &mut Report::new(manifest, problems));
         groups.push(group);

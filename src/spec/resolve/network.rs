@@ -10,13 +10,12 @@ use crate::spec::ranges::{allocate, first_free, overlap};
 use crate::spec::{Allocations, ClusterSpec, Subnet, SubnetType};
 
 const DEFAULT_NETWORK: &str = "172.20.0.0/16";
-const DEFAULT_POD_NETWORK: &str = "100.64.0.0/10";
 const ROUTE_TARGETS: [&str; 7] = ["nat-", "i-", "tgw-", "pcx-", "igw-", "vgw-", "eni-"];
 
 pub fn resolve(cluster: &mut ClusterSpec, stored: &Allocations, report: &mut Report<'_>) -> Allocations {
     super::ipv6::resolve(cluster, report);
     let networks = resolve_networks(cluster, report);
-    resolve_pod_ranges(cluster, &networks, report);
+    super::pod_ranges::resolve(cluster, &networks, report);
     if cluster.subnets.is_empty() {
         report.missing("subnets", "[{name: a, zone: us-east-1a, type: Public}]");
     }
@@ -66,43 +65,6 @@ fn resolve_networks(cluster: &mut ClusterSpec, report: &mut Report<'_>) -> Optio
         report.tags_fit("additionalNetworkCIDRs", count, "additional ranges", &cluster.cloud_labels);
     }
     networks.into_iter().collect()
-}
-
-/// As in kops, services get the first eighth of `nonMasqueradeCIDR` and pods its second half.
-pub(super) fn resolve_pod_ranges(cluster: &mut ClusterSpec, networks: &Option<Vec<Ipv4Net>>, report: &mut Report<'_>) {
-    if cluster.non_masquerade_cidr.take_if(|text| text.parse::<ipnet::Ipv6Net>().is_ok()).is_some() {
-        let (message, instead) = ("prov does not give pods IPv6 addresses", format!("it is {DEFAULT_POD_NETWORK}"));
-        report.unsupported("nonMasqueradeCIDR", message, "use an IPv4 range; the machines can have both", &instead);
-    }
-    let given = cluster.non_masquerade_cidr.as_ref().and_then(|text| text.parse::<Ipv4Net>().ok());
-    let has_own_ranges = cluster.pod_cidr.is_some() && cluster.service_cluster_ip_range.is_some();
-    if !has_own_ranges && given.is_some_and(|given| networks.iter().flatten().any(|network| given.contains(network))) {
-        let instead = format!("it is {DEFAULT_POD_NETWORK}");
-        report.unsupported(
-            "nonMasqueradeCIDR",
-            "prov does not give pods addresses of the VPC",
-            "use a range outside the VPC",
-            &instead,
-        );
-        cluster.non_masquerade_cidr = None;
-    }
-    let whole =
-        report.range("nonMasqueradeCIDR", cluster.non_masquerade_cidr.get_or_insert(DEFAULT_POD_NETWORK.into()));
-    let part = |bits: u8, position: usize| whole?.subnets(whole?.prefix_len() + bits).ok()?.nth(position);
-    let mut ranges = Vec::new();
-    for (name, field, default) in [
-        ("podCIDR", &mut cluster.pod_cidr, part(1, 1)),
-        ("serviceClusterIPRange", &mut cluster.service_cluster_ip_range, part(3, 0)),
-    ] {
-        let path = if field.is_some() { name } else { "nonMasqueradeCIDR" };
-        let Some(range) = field.as_ref().map_or(default, |text| report.range(name, text)) else { continue };
-        if let Some(other) = networks.iter().flatten().chain(&ranges).find(|other| overlap(other, &range)) {
-            let help = "the VPC, the pods and the services each need a range of their own";
-            report.error(path, format!("the `{name}` {range} overlaps {other}"), help);
-        }
-        *field = Some(range.to_string());
-        ranges.push(range);
-    }
 }
 
 /// `us-east-1` for `us-east-1a`, and for a local zone such as `us-east-1-bos-1a`.

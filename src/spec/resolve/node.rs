@@ -1,10 +1,10 @@
-//! What runs on the machines: components, the pod network, addons, files and hooks.
+//! What runs on the machines: components, addons, files and hooks.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::Ipv4Net;
 
 use super::report::{Report, is_dns_name};
-use crate::spec::{ClusterSpec, Enabled, FileAsset, GroupRole, GroupSpec, Hook};
+use crate::spec::{ClusterSpec, FileAsset, GroupRole, GroupSpec, Hook};
 
 pub(super) fn translated(path: &str, mistakes: Vec<(&str, &str)>, report: &mut Report<'_>) {
     for (name, advice) in mistakes {
@@ -19,7 +19,7 @@ pub fn resolve(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
     translated("kubeControllerManager", cluster.kube_controller_manager.translate(), report);
     translated("kubeScheduler", cluster.kube_scheduler.translate(), report);
     translated("kubeProxy", cluster.kube_proxy.translate(), report);
-    resolve_networking(cluster, report);
+    resolve_dns_address(cluster, report);
     check_sources(cluster, report);
     resolve_extras(&mut cluster.file_assets, &mut cluster.hooks, &cluster.sysctl_parameters, "cluster", report);
 
@@ -62,25 +62,7 @@ pub fn resolve_group(group: &mut GroupSpec, report: &mut Report<'_>) {
     }
 }
 
-fn resolve_networking(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
-    let has_route_tables = !cluster.is_on_gce();
-    let networking = &mut cluster.networking;
-    match [&networking.cni, &networking.kubenet, &networking.flannel, &networking.calico].into_iter().flatten().count()
-    {
-        // One that prov lacks was asked for, so none is installed in its place.
-        0 if report.has("networking") => networking.cni = Some(Enabled {}),
-        0 => networking.flannel = Some(Enabled {}),
-        1 => {}
-        _ => report.error("networking", "a cluster has one pod network", "keep one of them"),
-    }
-    if networking.kubenet.is_some()
-        && has_route_tables
-        && cluster.subnets.iter().any(|subnet| !subnet.is_public() || subnet.id.is_some() || subnet.egress.is_some())
-    {
-        let message = "kubenet keeps its routes in one table, so all subnets must be public and routed by prov";
-        report.unsupported("networking.kubenet", message, "use `flannel: {}`", "it is Flannel");
-        (networking.kubenet, networking.flannel) = (None, Some(Enabled {}));
-    }
+fn resolve_dns_address(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
     let services = cluster.service_cluster_ip_range.as_ref().and_then(|text| text.parse::<Ipv4Net>().ok());
     match services.map(|range| (range.prefix_len(), range.hosts().nth(9))) {
         Some((12.., Some(tenth))) => cluster.dns_address = tenth.to_string(),

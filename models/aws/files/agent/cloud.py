@@ -81,6 +81,11 @@ class Cloud(Provider):
         is_ours = tags.get("KubernetesCluster") == self.settings["cluster"]
         return tags.get("kops.k8s.io/instancegroup") if is_live and is_ours else None
 
+    def addresses_of(self, instance: str) -> set[str]:
+        listed = self.api.ec2("DescribeInstances", {"Filter.1.Name": "instance-id", "Filter.1.Value.1": instance})
+        tags = ("privateIpAddress", "ipAddress", "publicIp", "ipv6Address", "privateDnsName", "dnsName")
+        return {element.text for tag in tags for element in listed.iter(tag) if element.text}
+
     def hold_address(self) -> None:
         slot.attach_interface(self.api, self.instance(), self.settings["interface"], self.settings["podRange"])
 

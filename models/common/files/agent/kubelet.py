@@ -6,6 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import pod_network
 from https import Client
 from machine import PKI, SETTINGS, Json, Problem, digest, run, write
 from provider import TOKEN, Provider
@@ -65,6 +66,7 @@ def start(settings: Json, cloud: Provider, instance: str) -> None:
     write(HOME / "kubeconfig", yaml.safe_dump(kubeconfig))
 
     configuration = yaml.safe_load((SETTINGS / "kubelet.yaml").read_text())
+    configuration = pod_network.kubelet_settings(settings, cloud) | configuration
     configuration["providerID"] = cloud.provider_id()
     # Pods cannot reach systemd-resolved's stub on the host's loopback.
     if (resolved := Path("/run/systemd/resolve/resolv.conf")).exists():

@@ -14,6 +14,7 @@ import control_plane
 import install
 import kubelet
 import machine
+import pod_network
 from machine import Json, until
 from provider import Provider
 
@@ -32,6 +33,7 @@ def boot(settings: Json, cloud: Provider) -> None:
         machine.write(kubelet.HOME / "config.json", registry_logins)
     install.prepare(settings)
     cloud.guard_metadata()
+    pod_network.prepare(settings, cloud)
     if settings["role"] == "ControlPlane":
         control_plane.serve(settings, cloud, instance, secrets)
     else:

@@ -73,6 +73,10 @@ class Provider(ABC):
     def group_of(self, instance: str) -> str | None:
         """The name of its group, if it is a live machine of this cluster."""
 
+    @abstractmethod
+    def addresses_of(self, instance: str) -> set[str]:
+        """The IP addresses and DNS names that the cloud has given it."""
+
     # A control-plane slot.
 
     @abstractmethod

@@ -111,6 +111,16 @@ class Cloud(Provider):
         items = (self._machine(instance) or {}).get("metadata", {}).get("items", [])
         return next((item.get("value") for item in items if item["key"] == GROUP_KEY), None)
 
+    def addresses_of(self, instance: str) -> set[str]:
+        if not (machine := self._machine(instance)):
+            return set()
+        zone, project = machine["zone"].rpartition("/")[2], self.gce["project"]
+        found = {f"{instance}.{zone}.c.{project}.internal", f"{instance}.c.{project}.internal"}
+        for interface in machine["networkInterfaces"]:
+            found.add(interface["networkIP"])
+            found |= {access["natIP"] for access in interface.get("accessConfigs", []) if "natIP" in access}
+        return found
+
     def hold_address(self) -> None:
         """The slot's group gives it to the machine."""
         if (address := self.address()) != self.settings["slotAddress"]:

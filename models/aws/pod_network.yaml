@@ -1,0 +1,4 @@
+# What a pod network needs of AWS.
+let:
+  pod_network_rights: {master: [], node: []}
+  pod_network_accounts: []

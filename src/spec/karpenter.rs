@@ -1,0 +1,5 @@
+//! Karpenter's settings.
+
+sections! {
+    pub struct Karpenter {}
+}
