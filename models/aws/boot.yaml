@@ -21,6 +21,7 @@ let:
     internalServer: "https://${cluster.topology.dns.type != 'None' ? cluster.masterInternalName : slot_addresses[0]}"
     stateFolder: ${bucket}/${folder}state
     keysets: ${keyset_digests}
+    nodePools: "${karpenter_groups ? json(node_pool_stamps) : null}"
 
 tasks:
   bucket:

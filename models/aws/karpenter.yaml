@@ -1,4 +1,55 @@
-# Karpenter, which starts the instances of the groups with `manager: Karpenter`.
+# Karpenter's controller, which starts the instances of the groups with `manager: Karpenter`.
 let:
-  karpenter_addons: {}
-  karpenter_accounts: []
+  karpenter: ${cluster.karpenter}
+  karpenter_addons:
+    karpenter: "${karpenter.enabled ? [chart_document + karpenter_chart] : []}"
+  karpenter_accounts:
+    - {when: "${karpenter.enabled}", item: {name: karpenter, rights: "${karpenter_rights}"}}
+
+  karpenter_chart:
+    release: karpenter
+    namespace: kube-system
+    values: ${json(karpenter_values)}
+    files: >-
+      ${{last(split(replace(path, '/pkg/apis/', '/charts/karpenter/'), '/charts/karpenter/')): {
+          'url': '${mirror or 'https://raw.githubusercontent.com'}/${path}',
+          'sha256': get(cluster.prov.checksums, path, karpenter_checksums[path])}
+        for path in karpenter_checksums}}
+    # The chart takes an image only in three parts.
+    kustomization: "${karpenter.image ? {'patches': [{'patch': json(karpenter_image_patch)}]} : null}"
+  karpenter_image_patch:
+    apiVersion: apps/v1
+    kind: Deployment
+    metadata: {name: karpenter, namespace: kube-system}
+    spec: {template: {spec: {containers: [{name: controller, image: "${karpenter.image}"}]}}}
+
+  karpenter_access: ${get(pod_access, 'karpenter', plain_access)}
+  karpenter_values:
+    replicas: "${length(slots) == 1 ? 1 : 2}"
+    nodeSelector: ${on_control_plane.nodeSelector}
+    tolerations: ${on_control_plane.tolerations}
+    # With a role of its own, it is kept from instance metadata, and so from the control plane's role.
+    hostNetwork: ${not addons_have_roles}
+    # CoreDNS may be waiting for one of its nodes.
+    dnsPolicy: Default
+    # All of the control plane may be in one zone.
+    topologySpreadConstraints:
+      - {maxSkew: 1, topologyKey: topology.kubernetes.io/zone, whenUnsatisfiable: ScheduleAnyway}
+    logLevel: ${karpenter.logLevel}
+    extraVolumes: ${get(karpenter_access.pod, 'volumes', [])}
+    controller:
+      # At its tag, the chart still names the release before.
+      image: {tag: 1.13.0, digest: "sha256:ea731b0cd813add8b2947a76bfe861c38069d85922b01d0c1647d1466279b7fe"}
+      env: ${region_env + karpenter_access.env}
+      extraVolumeMounts: ${get(karpenter_access.container, 'volumeMounts', [])}
+      resources:
+        requests: {cpu: "${karpenter.cpuRequest}", memory: "${karpenter.memoryRequest}"}
+        limits: {memory: "${karpenter.memoryLimit}"}
+      # On the host's network, other addons have the usual 8080 and 8081.
+      metrics: {port: "${addons_have_roles ? 8080 : 8480}"}
+      healthProbe: {port: "${addons_have_roles ? 8081 : 8481}"}
+    settings:
+      clusterName: ${cluster.name}
+      # Without it, Karpenter would ask EKS.
+      clusterEndpoint: https://${cluster.masterInternalName}
+      featureGates: ${karpenter.gates}

@@ -1,10 +1,14 @@
 phase: cluster
 
 let:
+  # Those that have a launch template and an Auto Scaling group.
+  cloud_groups: ${[g for g in groups if g.manager == 'CloudGroup']}
   group_names: >-
     ${{g.name: g.name + (g.role == 'ControlPlane' ? '.masters.' : '.') + cluster.name for g in groups}}
   group_firewalls: >-
     ${{g.name: unique([task.security_group[firewall_of[g.name]].id] + g.additionalSecurityGroups) for g in groups}}
+  group_profiles: >-
+    ${{g.name: g.iam.profile ? task.shared_profile[g.name].name : task.instance_profile[roles[g.role].name].name for g in groups}}
   group_tags: >-
     ${{g.name: {'Name': group_names[g.name], 'kops.k8s.io/instancegroup': g.name, 'k8s.io/role/${roles[g.role].tag}': '1'}
       + (g.role == 'Bastion' ? {} : termination_tags) + labels + g.cloudLabels for g in groups}}
@@ -29,21 +33,20 @@ tasks:
   image:
     kind: aws.image
     for_each: {group: "${groups}"}
-    help: set the group's `image` to an id, or to OWNER/NAME, of an ${group.architecture} image in ${cluster.region}
+    help: set the group's `image` to the id, OWNER/NAME or ssm:PARAMETER of an ${group.architecture} image in ${cluster.region}
     spec:
       name: ${group.image}
       architecture: "${group.architecture == 'arm64' ? 'arm64' : 'x86_64'}"
 
   launch_template:
     kind: aws.launch_template
-    for_each: {group: "${groups}"}
+    for_each: {group: "${cloud_groups}"}
     spec:
       name: ${fit(group_names[group.name], 128)}
       image: ${task.image[group.name].id}
       machine_type: ${group.machineType}
       key_pair: "${cluster.sshKeyName or sshPublicKey ? task.key_pair.name : null}"
-      instance_profile: >-
-        ${group.iam.profile ? task.shared_profile[group.name].name : task.instance_profile[roles[group.role].name].name}
+      instance_profile: ${group_profiles[group.name]}
       security_groups: ${group_firewalls[group.name]}
       public_ip: ${group.associatePublicIp}
       ipv6: ${group.ipv6}
@@ -81,9 +84,10 @@ tasks:
 
   group:
     kind: aws.autoscaling_group
-    for_each: {group: "${groups}"}
-    # Machines start at once, so their ways in and out must be there.
-    after: [public_routes, private_routes, rules]
+    for_each: {group: "${cloud_groups}"}
+    # Machines start at once, so their ways in and out must be there. A delete goes in the opposite order, so that
+    # Karpenter has stopped when the instances of its node pools are terminated.
+    after: [public_routes, private_routes, rules, node_pool]
     spec:
       name: ${group_names[group.name]}
       launch_template: ${task.launch_template[group.name].id}

@@ -8,11 +8,11 @@ use super::needs::Needs;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::exec::Runner;
 use crate::plan::Plan;
-use crate::resource::{Catalog, Cloud, Outcome, Owner, Phase};
+use crate::resource::{Catalog, Cloud, Found, Outcome, Owner, Phase};
 use crate::roll::Fleet;
 use crate::store::{Backend, StoreError};
 use crate::terraform;
-use crate::value::Value;
+use crate::value::{Map, Value};
 
 /// Where a cluster or a stack is, as its manifest says.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +43,9 @@ pub trait Platform: Sync {
     async fn open_bucket(&self, path: &str, role: Option<&str>) -> Result<Box<dyn Backend>, StoreError>;
 
     fn terraform(&self) -> &'static terraform::Provider;
+
+    /// If the resource launches instances from an image: the outputs that the image's task had.
+    fn image_of(&self, found: &Found) -> Option<Map>;
 
     /// The document that grants these needs, and warnings about it.
     fn policy(&self, needs: &Needs) -> Result<(String, Vec<String>), Diagnostic>;

@@ -25,13 +25,15 @@ struct Decider<'a> {
     absent: HashSet<&'a str>,
     /// Tasks of a kind that cannot be listed, and all that need them.
     stranded: HashSet<&'a str>,
+    /// Tasks whose image was withdrawn.
+    withdrawn: HashSet<&'a str>,
     /// Grouped by the phase whose run would mend them.
     findings: BTreeMap<Phase, Vec<Finding>>,
 }
 
 pub fn tasks<'a>(request: &'a Request<'a>, inventory: &Inventory, matcher: &mut Matcher<'_>, plan: &'a mut Plan) {
-    let mut decider =
-        Decider { request, plan, absent: HashSet::new(), stranded: HashSet::new(), findings: BTreeMap::new() };
+    let (absent, stranded, withdrawn, findings) = Default::default();
+    let mut decider = Decider { request, plan, absent, stranded, withdrawn, findings };
     for (position, task) in request.graph.tasks().enumerate() {
         let rule = request.policy.for_task(task);
         let spec = decider.plan.outputs.resolve(task).unwrap_or_else(|cause| {
@@ -64,6 +66,9 @@ pub fn tasks<'a>(request: &'a Request<'a>, inventory: &Inventory, matcher: &mut 
             _ if let Some(cause) = cause => (step.action, step.note) = (Action::Fail, cause.clone()),
             _ if let Some(needed) = needed => step.note = format!("it needs `{needed}`, which cannot be read"),
             Some((_, fault)) => decider.denied(&mut step, &fault.message),
+            None if let Some(image) = inventory.withdrawn.get(&task.id) => {
+                decider.keep_withdrawn(task, image, &mut step)
+            }
             None if rule.lifecycle.writes() && !task.shared => {
                 decider.sync(task, &spec, &mut step);
                 decider.check_limits(task, &spec, &step);
@@ -102,7 +107,20 @@ fn field_names(changes: &[Change]) -> String {
     changes.iter().map(|change| change.field.as_str()).collect::<Vec<_>>().join(", ")
 }
 
-impl Decider<'_> {
+impl<'a> Decider<'a> {
+    fn keep_withdrawn(&mut self, task: &'a Task, image: &Found, step: &mut Step) {
+        step.action = Action::Warn;
+        step.note = "it was withdrawn".into();
+        step.found = Some(image.clone());
+        self.withdrawn.insert(&task.id);
+        self.plan.warnings.push(format!(
+            "`{}` ({}) was withdrawn after it was applied, so no new instance can start from it; {}",
+            task.id,
+            field(&task.spec, "name"),
+            task.help
+        ));
+    }
+
     fn denied(&mut self, step: &mut Step, cause: &str) {
         let message = format!("`{}` cannot be read: {cause}", step.id);
         if step.lifecycle == Lifecycle::WarnIfInsufficientAccess {
@@ -158,6 +176,16 @@ impl Decider<'_> {
                 Diagnostic::error(message).help("make the manifest match it, adopt it, and change it afterwards"),
             );
             step.action = Action::Fail;
+        } else if !replacing.is_empty()
+            && let Some(image) = step.depends_on.iter().find(|id| self.withdrawn.contains(id.as_str()))
+        {
+            // The cloud would refuse to make the replacement, and so stop the rest of the update.
+            self.plan.warnings.push(format!(
+                "`{}` differs in {}, and is left as it is until `{image}` names an image that exists",
+                task.id,
+                field_names(&replacing)
+            ));
+            step.action = Action::Warn;
         } else if !replacing.is_empty() {
             (step.action, step.note) = (Action::Replace, format!("{} cannot change in place", field_names(&replacing)));
         } else {

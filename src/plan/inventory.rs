@@ -17,6 +17,8 @@ pub struct Inventory {
     pub denied: BTreeMap<&'static str, (Arc<Schema>, Fault)>,
     /// The isolated kinds whose lists failed, with why.
     pub broken: BTreeMap<&'static str, String>,
+    /// The images that are gone since they were applied, by task id, as their groups still know them.
+    pub withdrawn: BTreeMap<String, Found>,
 }
 
 impl Inventory {

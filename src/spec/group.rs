@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Containerd, FileAsset, GroupMetric, Hook, InstanceRequirements, Kubelet, VolumeMount, VolumeType, WarmPool,
+    Containerd, FileAsset, GroupManager, GroupMetric, Hook, InstanceRequirements, Kubelet, NodePool, VolumeMount,
+    VolumeType, WarmPool,
 };
 use crate::resource::Tags;
 
@@ -15,11 +16,17 @@ sections! {
 
         /// What its machines do. `Master` means `ControlPlane`.
         pub role: Option<GroupRole>,
-        /// `ami-…`, `OWNER/NAME`, or the name of an image of your own; on GCE, `PROJECT/NAME` or `PROJECT/family/NAME`. Default: Ubuntu 24.04.
+        /// What starts its instances. With `Karpenter`, on AWS, the group has no Auto Scaling group. Default: `CloudGroup`.
+        pub manager: GroupManager,
+        /// For a group that Karpenter manages.
+        #[serde(skip_deserializing)]
+        #[schemars(skip)]
+        pub node_pool: Option<NodePool>,
+        /// `ami-…`, `OWNER/NAME`, `ssm:PARAMETER`, or the name of an image of your own; on GCE, `PROJECT/NAME` or `PROJECT/family/NAME`. Default: Ubuntu 24.04.
         pub image: Option<String>,
-        /// The machine type. Default: `t3.medium`, or `t3.micro` for a bastion; on GCE, `e2-medium` and `e2-micro`.
+        /// The machine type. Default: `t3.medium`, or `t3.micro` for a bastion; on GCE, `e2-medium` and `e2-micro`. Karpenter chooses its own.
         pub machine_type: Option<String>,
-        /// The fewest machines. Default: 2 for nodes, and 1 otherwise.
+        /// The fewest machines. Default: 2 for nodes, and 1 otherwise. With Karpenter, a fixed number of nodes.
         #[schemars(range(min = 0, max = 100000))]
         pub min_size: Option<i32>,
         /// The most machines. A control-plane group has one at most.
@@ -288,6 +295,16 @@ choices! {
 impl GroupSpec {
     pub fn is(&self, role: GroupRole) -> bool {
         self.role == Some(role)
+    }
+
+    pub fn is_managed_by_karpenter(&self) -> bool {
+        self.manager == GroupManager::Karpenter
+    }
+
+    /// The types in `machineType`. For Karpenter, it may be absent, or list several with commas between them.
+    pub fn machine_types(&self) -> impl Iterator<Item = &str> {
+        let most = if self.is_managed_by_karpenter() { usize::MAX } else { 1 };
+        self.machine_type.iter().flat_map(move |names| names.splitn(most, ',')).map(str::trim)
     }
 }
 

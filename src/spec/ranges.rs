@@ -2,6 +2,11 @@
 
 use ipnet::Ipv4Net;
 
+/// The key under which a shared VPC's CIDR is stored among the subnets'. No subnet's name has a `:`.
+pub fn key_of_vpc(id: &str) -> String {
+    format!("vpc:{id}")
+}
+
 pub fn overlap(a: &Ipv4Net, b: &Ipv4Net) -> bool {
     a.contains(b) || b.contains(a)
 }

@@ -24,7 +24,7 @@ use crate::value::Value;
 pub struct Mapping {
     /// The type of its resource and of its data source.
     pub type_name: &'static str,
-    /// The fields that others can refer to, as `attribute=field`.
+    /// The fields that others can refer to, as `attribute=field`. After `data.`, only the data source has it.
     pub attributes: &'static str,
     /// The task's own resource first, then those that go with it.
     pub resources: fn(&Subject<'_>) -> Vec<Block>,

@@ -156,6 +156,10 @@ impl<'a> Translation<'a> {
         // A function is given the text itself where it can be, since a placeholder would not be quoted as the text is.
         let foreseen = graph.foreseen(task).get(name).filter(|value| value.is_known());
         let attribute = name_pairs(mapping.attributes).find(|(_, field)| *field == name);
+        let attribute = attribute.and_then(|(attribute, field)| match attribute.strip_prefix("data.") {
+            Some(of_source) => (!self.is_owned(task)).then_some((of_source, field)),
+            None => Some((attribute, field)),
+        });
         let address = match (attribute, mapping.lookup) {
             _ if is_argument && foreseen.is_some() => None,
             (Some(_), _) if self.is_owned(task) => Some(format!("{}.{}", mapping.type_name, self.name(id))),

@@ -18,8 +18,8 @@ use tokio::sync::OnceCell;
 use super::fault::Absent;
 use crate::resource::{Fault, Outcome};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// The first call also shows whether anything answers at all.
 const FIRST_CALL_TIMEOUT: Duration = Duration::from_secs(8);
 
@@ -56,7 +56,7 @@ macro_rules! client {
 }
 
 pub struct Aws {
-    config: SdkConfig,
+    pub(super) config: SdkConfig,
     role: Option<String>,
     pub(super) ec2: aws_sdk_ec2::Client,
     pub(super) iam: aws_sdk_iam::Client,

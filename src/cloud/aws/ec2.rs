@@ -22,7 +22,11 @@ pub fn filter<T: AsRef<str>>(name: &str, values: impl IntoIterator<Item = T>) ->
 
 /// Selects what carries the cluster's name, whoever made it.
 pub fn named(query: &Query) -> Filter {
-    filter(&format!("tag:{}", cluster_tag(&query.cluster)), ["owned"])
+    named_for(&query.cluster)
+}
+
+pub fn named_for(cluster: &str) -> Filter {
+    filter(&format!("tag:{}", cluster_tag(cluster)), ["owned"])
 }
 
 pub fn tags(tags: &[Tag]) -> Tags {

@@ -8,8 +8,10 @@ mod ec2;
 mod events;
 mod fault;
 mod iam;
+mod karpenter;
 mod kind;
 mod network;
+mod parameters;
 mod platform;
 mod preflight;
 pub mod quotas;
@@ -61,6 +63,8 @@ fn kinds() -> &'static [Registered] {
             register::<compute::autoscaling_group::AutoscalingGroup>(),
             register::<compute::volume::Volume>(),
             register::<compute::network_interface::NetworkInterface>(),
+            register::<karpenter::node_pool::NodePool>(),
+            register::<karpenter::instance::KarpenterInstance>(),
             register::<balancing::load_balancer::LoadBalancer>(),
             register::<balancing::target_group::TargetGroup>(),
             register::<balancing::listener::Listener>(),

@@ -5,16 +5,19 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::json;
 
+use super::compute::launch_template::LaunchTemplate;
+use super::karpenter::node_pool::{self, NodePool};
+use super::kind::{Kind, from_map};
 use super::rights::SIZE_LIMIT;
 use super::{Aws, Groups, S3Store, partition, preflight};
 use crate::cloud::needs::Needs;
 use crate::cloud::{Connection, Inspection, Platform, Site};
 use crate::diag::{Diagnostic, Diagnostics};
-use crate::resource::{Catalog, Outcome, Owner};
+use crate::resource::{Catalog, Found, Outcome, Owner};
 use crate::roll::Fleet;
 use crate::store::{Backend, StoreError};
 use crate::terraform::Provider;
-use crate::value::Value;
+use crate::value::{Map, Value, field};
 
 const UNKNOWN_ACCOUNT: &str = "000000000000";
 
@@ -49,6 +52,18 @@ impl Platform for Amazon {
 
     fn terraform(&self) -> &'static Provider {
         &super::terraform::PROVIDER
+    }
+
+    fn image_of(&self, found: &Found) -> Option<Map> {
+        let (id, root_device) = match found.schema.kind {
+            LaunchTemplate::KIND => {
+                let template: LaunchTemplate = from_map(&found.values).ok()?;
+                (template.image, template.disks.first()?.device.clone())
+            }
+            NodePool::KIND => node_pool::image_in(field(&found.values, "text").as_str()?)?,
+            _ => return None,
+        };
+        Some(Map::from([("id".to_owned(), id.into()), ("root_device".to_owned(), root_device.into())]))
     }
 
     fn policy(&self, needs: &Needs) -> Result<(String, Vec<String>), Diagnostic> {

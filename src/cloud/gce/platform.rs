@@ -7,16 +7,18 @@ use serde_json::json;
 
 use super::client::Gce;
 use super::compute::fleet::Groups;
+use super::compute::template::Template;
+use super::kind::Kind;
 use super::rights;
 use super::state_store::GcsStore;
 use crate::cloud::needs::Needs;
 use crate::cloud::{Connection, Inspection, Platform, Site};
 use crate::diag::{Diagnostic, Diagnostics};
-use crate::resource::{Catalog, Outcome, Owner};
+use crate::resource::{Catalog, Found, Outcome, Owner};
 use crate::roll::Fleet;
 use crate::store::{Backend, StoreError};
 use crate::terraform::Provider;
-use crate::value::Value;
+use crate::value::{Map, Value, field};
 
 pub struct Google;
 
@@ -50,6 +52,11 @@ impl Platform for Google {
 
     fn terraform(&self) -> &'static Provider {
         &super::terraform::PROVIDER
+    }
+
+    fn image_of(&self, found: &Found) -> Option<Map> {
+        let image = field(&found.values, "image").as_str().filter(|_| found.schema.kind == Template::KIND)?;
+        Some(Map::from([("id".to_owned(), image.into())]))
     }
 
     fn policy(&self, needs: &Needs) -> Result<(String, Vec<String>), Diagnostic> {

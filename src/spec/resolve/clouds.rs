@@ -19,7 +19,7 @@ const AWS_CLUSTER: &str = "DisableSubnetTags additionalNetworkCIDRs additionalPo
     sshKeyName subnets.additionalRoutes subnets.ipv6CIDR subnets.publicIP
     topology.bastion.loadBalancer.additionalSecurityGroups warmPool";
 const AWS_GROUP: &str = "additionalSecurityGroups prov.enabledMetrics capacityRebalance compressUserData
-    cpuCredits detailedInstanceMonitoring externalLoadBalancers iam instanceMetadata instanceProtection manager
+    cpuCredits detailedInstanceMonitoring externalLoadBalancers iam instanceMetadata instanceProtection
     maxInstanceLifetime maxPrice mixedInstancesPolicy rootVolumeIops rootVolumeOptimization rootVolumeThroughput
     securityGroupOverride suspendProcesses tenancy volumeMounts volumes warmPool";
 const GCE_CLUSTER: &str = "cloudConfig.gceServiceAccount cloudConfig.gcpPDCSIDriver project subnets.region";

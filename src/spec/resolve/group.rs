@@ -32,6 +32,9 @@ pub fn resolve(group: &mut GroupSpec, cluster: &ClusterSpec, report: &mut Report
     check_attachments(group, cluster, report);
     check_boot(group, report);
     check_tags(group, cluster, report);
+    if group.is_managed_by_karpenter() {
+        super::karpenter::finish_group(group, report);
+    }
 }
 
 fn check_tags(group: &GroupSpec, cluster: &ClusterSpec, report: &mut Report<'_>) {
@@ -59,34 +62,58 @@ fn is_arm(machine_type: &str) -> bool {
 }
 
 fn resolve_machine(group: &mut GroupSpec, report: &mut Report<'_>) {
-    let mixed = group.mixed_instances_policy.iter().flat_map(|mixed| &mixed.instances);
-    let default =
-        mixed.clone().next().map_or(if group.is(GroupRole::Bastion) { "t3.micro" } else { "t3.medium" }, |first| first);
-    let machine_type = group.machine_type.get_or_insert(default.to_owned());
-    let listed = mixed.enumerate().map(|(position, name)| (format!("mixedInstancesPolicy.instances.{position}"), name));
-    for (path, name) in [("machineType".to_owned(), &*machine_type)].into_iter().chain(listed) {
-        let plain = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || ".-".contains(c));
-        if !plain || name.split('.').filter(|part| !part.is_empty()).count() != 2 {
-            report.error(&path, format!("`{name}` is not an instance type"), "give one type, such as t3.medium");
-        } else if is_arm(name) != is_arm(machine_type) {
-            let message =
-                format!("`{name}` and `{machine_type}` have different architectures, and a group has one image");
-            report.error(&path, message, "give each architecture a group of its own");
+    let mixed = group.mixed_instances_policy.as_ref().map(|mixed| mixed.instances.clone()).unwrap_or_default();
+    if !group.is_managed_by_karpenter() {
+        let usual = if group.is(GroupRole::Bastion) { "t3.micro" } else { "t3.medium" };
+        group.machine_type.get_or_insert(mixed.first().cloned().unwrap_or(usual.to_owned()));
+    }
+    let mut types: Vec<(String, &str)> = group.machine_types().map(|name| ("machineType".to_owned(), name)).collect();
+    for (position, name) in mixed.iter().enumerate() {
+        types.push((format!("mixedInstancesPolicy.instances.{position}"), name));
+    }
+    let needs_arm = match types.first() {
+        Some((_, first)) => {
+            check_types(&types, first, report);
+            is_arm(first)
         }
-    }
-    let architecture = if is_arm(machine_type) { "arm64" } else { "amd64" };
-    group.architecture = architecture.to_owned();
-    let default = format!("ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-{architecture}-server-{IMAGE_DATE}");
-    if group.image.get_or_insert(format!("099720109477/{default}")).starts_with("ssm:") {
-        report.error("image", "prov does not read images from SSM parameters", "give the image's id, or OWNER/NAME");
-    }
+        // Karpenter chooses the types, so only the image's name can tell.
+        None => group.image.as_ref().is_some_and(|image| image.contains("arm64") || image.contains("aarch64")),
+    };
+    group.architecture = if needs_arm { "arm64" } else { "amd64" }.to_owned();
+    resolve_image(group, report);
     group.instance_metadata.http_put_response_hop_limit.get_or_insert(1);
 }
 
+/// Each type comes with its path in the manifest.
+fn check_types(types: &[(String, &str)], first: &str, report: &mut Report<'_>) {
+    for (path, name) in types {
+        let plain = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || ".-".contains(c));
+        if !plain || name.split('.').filter(|part| !part.is_empty()).count() != 2 {
+            report.error(path, format!("`{name}` is not an instance type"), "give one type, such as t3.medium");
+        } else if is_arm(name) != is_arm(first) {
+            let message = format!("`{name}` and `{first}` have different architectures, and a group has one image");
+            report.error(path, message, "give each architecture a group of its own");
+        }
+    }
+}
+
+fn resolve_image(group: &mut GroupSpec, report: &mut Report<'_>) {
+    let default = format!("ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-{}-server-{IMAGE_DATE}", group.architecture);
+    let image = group.image.get_or_insert(format!("099720109477/{default}"));
+    let Some(parameter) = image.strip_prefix("ssm:") else { return };
+    if parameter.is_empty() || !parameter.chars().all(|c| c.is_ascii_alphanumeric() || "/_.-:".contains(c)) {
+        let message = format!("`{parameter}` is not the name of an SSM parameter");
+        report.error("image", message, "write it like ssm:/images/ubuntu");
+    }
+}
+
 pub(super) fn resolve_size(group: &mut GroupSpec, report: &mut Report<'_>) {
-    let default = if group.is(GroupRole::Node) { 2 } else { 1 };
-    let min = *group.min_size.get_or_insert(group.max_size.map_or(default, |max| max.min(default)));
-    let max = *group.max_size.get_or_insert(min.max(default));
+    if !group.is_managed_by_karpenter() {
+        let default = if group.is(GroupRole::Node) { 2 } else { 1 };
+        let min = *group.min_size.get_or_insert(group.max_size.map_or(default, |max| max.min(default)));
+        group.max_size.get_or_insert(min.max(default));
+    }
+    let (min, max) = (group.min_size.unwrap_or(0), group.max_size.unwrap_or(i32::MAX));
     if min > max {
         report.error(
             "maxSize",

@@ -6,7 +6,7 @@ use ipnet::Ipv4Net;
 
 use super::Report;
 use crate::diag::Diagnostic;
-use crate::spec::ranges::{allocate, first_free, overlap};
+use crate::spec::ranges::{allocate, first_free, key_of_vpc, overlap};
 use crate::spec::{Allocations, ClusterSpec, Subnet, SubnetType};
 
 const DEFAULT_NETWORK: &str = "172.20.0.0/16";
@@ -14,6 +14,7 @@ const ROUTE_TARGETS: [&str; 7] = ["nat-", "i-", "tgw-", "pcx-", "igw-", "vgw-", 
 
 pub fn resolve(cluster: &mut ClusterSpec, stored: &Allocations, report: &mut Report<'_>) -> Allocations {
     super::ipv6::resolve(cluster, report);
+    let learnt_cidr = recall_shared_cidr(cluster, stored);
     let networks = resolve_networks(cluster, report);
     super::pod_ranges::resolve(cluster, &networks, report);
     if cluster.subnets.is_empty() {
@@ -25,7 +26,24 @@ pub fn resolve(cluster: &mut ClusterSpec, stored: &Allocations, report: &mut Rep
     }
     check_egress(cluster, report);
     let taken = check_ranges(cluster, networks.as_deref(), report);
-    allocate_ranges(cluster, networks.and_then(|all| all.first().copied()), taken, stored, report)
+    let mut allocations =
+        allocate_ranges(cluster, networks.and_then(|all| all.first().copied()), taken, stored, report);
+    allocations.extend(learnt_cidr);
+    // Until a run has read the VPC, these stand in, so that all else can be checked with no cloud.
+    if let Some(id) = &cluster.network_id {
+        for subnet in cluster.subnets.iter_mut().filter(|subnet| subnet.id.is_none()) {
+            subnet.cidr.get_or_insert_with(|| format!("(a free CIDR of {id})"));
+        }
+    }
+    allocations
+}
+
+/// Takes `networkCIDR` from what a run has read of the shared VPC. Returns that allocation, which is to be kept.
+fn recall_shared_cidr(cluster: &mut ClusterSpec, stored: &Allocations) -> Option<(String, String)> {
+    let id = cluster.network_id.as_ref().filter(|_| cluster.network_cidr.is_none())?;
+    let (key, cidr) = stored.get_key_value(&key_of_vpc(id))?;
+    cluster.network_cidr = Some(cidr.clone());
+    Some((key.clone(), cidr.clone()))
 }
 
 fn sized(path: &str, text: &str, report: &mut Report<'_>) -> Option<Ipv4Net> {
@@ -39,16 +57,7 @@ fn sized(path: &str, text: &str, report: &mut Report<'_>) -> Option<Ipv4Net> {
 /// The VPC's ranges, the primary one first, if they are all known.
 fn resolve_networks(cluster: &mut ClusterSpec, report: &mut Report<'_>) -> Option<Vec<Ipv4Net>> {
     match &cluster.network_id {
-        Some(id) => {
-            report.id("networkID", id, &["vpc-"]);
-            if cluster.network_cidr.is_none() && cluster.subnets.iter().any(|subnet| subnet.id.is_none()) {
-                report.error(
-                    "networkID",
-                    "prov needs the VPC's range to place subnets in it",
-                    "set `networkCIDR` to that range",
-                );
-            }
-        }
+        Some(id) => report.id("networkID", id, &["vpc-"]),
         None => _ = cluster.network_cidr.get_or_insert(DEFAULT_NETWORK.into()),
     }
     let mut networks = vec![cluster.network_cidr.as_ref().and_then(|text| sized("networkCIDR", text, report))];

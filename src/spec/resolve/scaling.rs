@@ -19,6 +19,10 @@ pub fn resolve_group(group: &mut GroupSpec, cluster: &ClusterSpec, report: &mut 
     group.autoscale = Some(is_worker && group.autoscale.unwrap_or(true) && !cluster.cluster_autoscaler.0.is_empty());
     group.prov.enabled_metrics = group.prov.enabled_metrics.take().or(cluster.prov.enabled_metrics.clone());
     resolve_requirements(group, report);
+    // It has no Auto Scaling group, so the cluster's warm pool is not for it.
+    if group.is_managed_by_karpenter() {
+        return;
+    }
 
     let (own, inherited) = (group.warm_pool.take(), cluster.warm_pool.as_ref().filter(|_| is_worker));
     let pool = match (own, inherited) {
@@ -60,7 +64,7 @@ pub fn resolve_group(group: &mut GroupSpec, cluster: &ClusterSpec, report: &mut 
 }
 
 /// kops hands EC2 a count of millions of bytes as MiB, and manifests rely on that: `16G` admits a machine of 16 GiB.
-fn mebibytes(text: &str) -> Option<i32> {
+pub(super) fn mebibytes(text: &str) -> Option<i32> {
     let number = text.trim_end_matches(char::is_alphabetic);
     let units = [("M", 1.0), ("Mi", 1.0), ("G", 1e3), ("Gi", 1024.0), ("T", 1e6), ("Ti", 1024.0 * 1024.0)];
     let amount = number.parse::<f64>().ok()? * units.iter().find(|(unit, _)| *unit == &text[number.len()..])?.1;

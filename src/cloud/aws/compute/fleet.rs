@@ -14,6 +14,7 @@ use crate::roll::{Fleet, Machine, MachineState, Pool};
 
 /// Holds the name of the group that a roll took the machine out of. One that someone else detached is left alone.
 const DETACHED_TAG: &str = "prov/detached";
+pub const CLUSTER_ID_TAG: &str = "prov/cluster";
 const VERSION_TAG: &str = "KubernetesVersion";
 
 pub struct Groups<'a> {
@@ -21,9 +22,10 @@ pub struct Groups<'a> {
     pub owner: Owner,
 }
 
-async fn instances(aws: &Aws, cluster_id: &str, more: Option<Filter>) -> Outcome<Vec<Instance>> {
+/// Those that are not terminated.
+pub async fn instances(aws: &Aws, filters: impl IntoIterator<Item = Filter>) -> Outcome<Vec<Instance>> {
     let alive = ec2::filter("instance-state-name", ["pending", "running", "shutting-down", "stopping", "stopped"]);
-    let filters = [ec2::filter("tag:prov/cluster", [cluster_id]), alive].into_iter().chain(more).collect();
+    let filters = filters.into_iter().chain([alive]).collect();
     let call = aws.ec2.describe_instances().set_filters(Some(filters)).max_results(PAGE);
     let reservations = call.into_paginator().items().send().try_collect().await?;
     Ok(reservations.into_iter().flat_map(|reservation| reservation.instances.unwrap_or_default()).collect())
@@ -32,12 +34,20 @@ async fn instances(aws: &Aws, cluster_id: &str, more: Option<Filter>) -> Outcome
 /// The machines that an unfinished roll has taken out of these groups. They go when their group is deleted.
 pub async fn detached_from(aws: &Aws, groups: &[&str], ownership: &Ownership) -> Outcome<Vec<String>> {
     let Some(mark) = ownership.mark() else { return Ok(Vec::new()) };
-    let detached = instances(aws, &mark.cluster_id, Some(ec2::filter("tag-key", [DETACHED_TAG]))).await?;
+    let detached = instances(aws, [with_id(&mark.cluster_id), ec2::filter("tag-key", [DETACHED_TAG])]).await?;
     let is_theirs = |instance: &Instance| {
         ec2::tags(instance.tags()).get(DETACHED_TAG).is_some_and(|group| groups.contains(&group.as_str()))
     };
-    let living = detached.iter().filter(|instance| is_theirs(instance) && state(instance) != MachineState::Stopping);
+    let living = detached.iter().filter(|instance| is_theirs(instance) && !is_ending(instance));
     Ok(living.map(|instance| text(instance.instance_id())).collect())
+}
+
+fn with_id(cluster_id: &str) -> Filter {
+    ec2::filter(&format!("tag:{CLUSTER_ID_TAG}"), [cluster_id])
+}
+
+pub fn is_ending(instance: &Instance) -> bool {
+    state(instance) == MachineState::Stopping
 }
 
 fn state(instance: &Instance) -> MachineState {
@@ -161,7 +171,7 @@ impl Fleet for Groups<'_> {
         let (aws, Owner { name: cluster, id }) = (self.aws, &self.owner);
         let first_page = async { Ok(launch_template::latest(aws).send().await?) };
         let (listed, instances, first_page) =
-            try_join!(autoscaling_group::of_cluster(aws, cluster), instances(aws, id, None), first_page)?;
+            try_join!(autoscaling_group::of_cluster(aws, cluster), instances(aws, [with_id(id)]), first_page)?;
         let groups = listed.iter().map(|listed| (listed, autoscaling_group::read(listed, cluster)));
         let groups: Vec<_> = groups
             .filter(|(_, seen)| seen.ownership.mark_of(id).is_some() && seen.status != Status::Deleting)

@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 
 use crate::cloud::aws::ec2::filter;
 use crate::cloud::aws::kind::prelude::*;
+use crate::cloud::aws::parameters;
 
 /// The owners that kops manifests name by a word.
 const OWNERS: [(&[&str], &str); 6] = [
@@ -16,7 +17,7 @@ const OWNERS: [(&[&str], &str); 6] = [
 fields! {
     pub struct Image {
         id: String => output,
-        /// `ami-…`, `OWNER/NAME`, or a name among the account's own images. Of several matches, the newest is taken.
+        /// `ami-…`, `ssm:PARAMETER`, `OWNER/NAME`, or a name among the account's own images. Of several matches, the newest is taken.
         name: String => required key,
         /// `x86_64` or `arm64`. An image for another one does not match.
         architecture: String => key,
@@ -32,11 +33,31 @@ pub fn search_terms(name: &str) -> (&str, &str) {
     (account, if owner == "ubuntu" && rest.starts_with("images") { name } else { rest })
 }
 
+/// The SSM parameter that holds the image's id, if the name is one.
+pub fn parameter_of(name: &str) -> Option<&str> {
+    name.strip_prefix("ssm:")
+}
+
+/// The message leaves out the parameter's value, which might be a secret.
+async fn id_in_parameter(aws: &Aws, parameter: &str) -> Outcome<Option<String>> {
+    match parameters::get(aws, parameter).await? {
+        Some(value) if !value.starts_with("ami-") => {
+            Err(Fault::fatal(format!("the SSM parameter {parameter} does not hold an image's id; correct `image`")))
+        }
+        id => Ok(id),
+    }
+}
+
 async fn find(aws: &Aws, (name, architecture): (String, String)) -> Outcome<Option<Seen<Image>>> {
     let call = aws.ec2.describe_images().include_deprecated(true);
-    let call = match search_terms(&name) {
-        _ if name.starts_with("ami-") => call.filters(filter("image-id", [&name])),
-        (owner, pattern) => call.owners(owner).filters(filter("name", [pattern])),
+    let call = if let Some(parameter) = parameter_of(&name) {
+        let Some(id) = id_in_parameter(aws, parameter).await? else { return Ok(None) };
+        call.filters(filter("image-id", [id]))
+    } else if name.starts_with("ami-") {
+        call.filters(filter("image-id", [&name]))
+    } else {
+        let (owner, pattern) = search_terms(&name);
+        call.owners(owner).filters(filter("name", [pattern]))
     };
     let images = call.into_paginator().items().send().try_collect().await.or_absent()?.unwrap_or_default();
     let fits = |built_for: String| built_for.is_empty() || architecture.is_empty() || built_for == architecture;
@@ -57,7 +78,11 @@ impl Kind for Image {
     const KIND: &'static str = "aws.image";
 
     fn schema() -> Schema {
-        Schema { role: KindRole::Lookup, read_actions: &["ec2:DescribeImages"], ..Self::base("ec2", Phase::Cluster) }
+        Schema {
+            role: KindRole::Lookup,
+            read_actions: &["ec2:DescribeImages", parameters::ACTION],
+            ..Self::base("ec2", Phase::Cluster)
+        }
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

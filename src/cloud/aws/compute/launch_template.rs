@@ -5,8 +5,8 @@ use aws_sdk_ec2::operation::describe_launch_template_versions::builders::Describ
 use aws_sdk_ec2::types::{self, ResourceType};
 
 use super::template_data;
-use crate::cloud::aws::ec2;
 use crate::cloud::aws::kind::{from_map, prelude::*};
+use crate::cloud::aws::{ec2, karpenter};
 use crate::names::short_hash;
 use crate::resource::{FaultClass, compare};
 use crate::value::{Map, Value};
@@ -152,10 +152,18 @@ impl Kind for LaunchTemplate {
         let by_name = |names| templates(aws, ec2::filter("launch-template-name", names));
         listed.extend(try_join_all(unseen.chunks(ec2::FILTER_LIMIT).map(by_name)).await?.concat());
         let ids: Vec<String> = listed.iter().map(|template| text(template.launch_template_id())).collect();
-        let (versions, mut tags) = try_join!(latest_versions(aws, first_page, &ids), ec2::tags_of(aws, &ids))?;
+        // Karpenter makes and deletes templates all the time, so one of those may be gone before its version is read.
+        let is_transient = |template: &types::LaunchTemplate| {
+            ec2::seen(template.tags(), query, drop).ownership == Ownership::Workload
+                && ec2::tags(template.tags()).contains_key(karpenter::POOL_TAG)
+        };
+        let lasting = listed.iter().filter(|template| !is_transient(template));
+        let lasting: Vec<String> = lasting.map(|template| text(template.launch_template_id())).collect();
+        let (versions, mut tags) = try_join!(latest_versions(aws, first_page, &lasting), ec2::tags_of(aws, &ids))?;
 
         let seen = listed.iter().zip(ids).map(|(template, id)| {
             let data = versions.get(&id).and_then(|version| version.launch_template_data()).map(template_data::read);
+            let data = data.or_else(|| is_transient(template).then(Self::default));
             let data = data.ok_or_else(|| Fault::new(FaultClass::Unseen, format!("no version of {id} is listed")))?;
             let tags = tags.remove(&id).unwrap_or_else(|| ec2::tags(template.tags()));
             let name = text(template.launch_template_name());

@@ -38,7 +38,7 @@ impl Kind for NetworkInterface {
         let call = aws.ec2.describe_network_interfaces().filters(ec2::named(query)).max_results(ec2::PAGE);
         let interfaces = call.into_paginator().items().send().try_collect().await?;
         let seen = interfaces.iter().filter_map(|interface| {
-            let seen = ec2::seen(interface.tag_set(), query, |tags| Self {
+            let mut seen = ec2::seen(interface.tag_set(), query, |tags| Self {
                 id: text(interface.network_interface_id()),
                 subnet: text(interface.subnet_id()),
                 security_groups: interface.groups().iter().map(|group| text(group.group_id())).collect(),
@@ -46,6 +46,10 @@ impl Kind for NetworkInterface {
                 private_ip: text(interface.private_ip_address()),
                 instance: text(interface.attachment().and_then(|link| link.instance_id())),
             });
+            // Only a pod network makes interfaces that have the cluster's name and none of prov's ownership tags.
+            if seen.ownership == Ownership::Named {
+                seen.ownership = Ownership::Workload;
+            }
             let goes_with_machine = interface.attachment().is_some_and(|link| link.delete_on_termination == Some(true));
             (seen.ownership.mark().is_some() || !goes_with_machine).then_some(seen)
         });

@@ -4,8 +4,8 @@ use super::Duty;
 use crate::value::field;
 
 /// Kinds that are read only when a task or the state store names one.
-const KINDS: [&str; 5] =
-    ["aws.egress_gateway", "aws.event_rule", "aws.oidc_provider", "aws.published_file", "aws.queue"];
+const KINDS: [&str; 6] =
+    ["aws.egress_gateway", "aws.event_rule", "aws.node_pool", "aws.oidc_provider", "aws.published_file", "aws.queue"];
 
 /// A kind, what ends the names of some of its actions, and the fields of which one must be set for those to be used.
 const ACTIONS: [(&str, &str, &[&str]); 6] = [

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::{Duty, Needs, Scope, is_read, operation, service, texts};
+use crate::cloud::aws::compute::image::parameter_of;
 use crate::cloud::aws::dns::claim_name;
 use crate::cloud::aws::iam::oidc_provider::resource_name;
+use crate::cloud::aws::partition;
 use crate::resource::{Phase, cluster_tag};
 use crate::value::field;
 
@@ -99,6 +101,7 @@ impl Needs {
             ("iam", name) if name.ends_with("OpenIDConnectProvider") => {
                 Vec::from_iter(by("url", &|url| self.arn("iam", &resource_name(url))))
             }
+            ("ssm", _) => Vec::from_iter(self.on_parameters(duty)),
             _ if is_read(action) => vec![Scope::default()],
             ("route53", "ChangeResourceRecordSets") => Vec::from_iter(self.on_records(duty)),
             // Neither the zone's id nor the VPC's is known beforehand.
@@ -181,6 +184,20 @@ impl Needs {
             .into_iter()
             .chain(unknown)
             .collect()
+    }
+
+    /// The SSM parameters that images are named by. A public one has no account in its ARN.
+    fn on_parameters(&self, duty: &Duty) -> Option<Scope> {
+        let arn = |parameter: &str| {
+            // A version or a label may follow the name.
+            if parameter.starts_with("arn:") {
+                return parameter.split(':').take(6).collect::<Vec<_>>().join(":");
+            }
+            let path = parameter.split(':').next().unwrap_or_default().trim_start_matches('/');
+            let account = if path.starts_with("aws/") { "" } else { &self.account };
+            format!("arn:{}:ssm:{}:{account}:parameter/{path}", partition(&self.region).0, self.region)
+        };
+        Scope::on(texts(&duty.shared, "name").iter().filter_map(|name| parameter_of(name)).map(arn))
     }
 
     fn on_records(&self, duty: &Duty) -> Option<Scope> {

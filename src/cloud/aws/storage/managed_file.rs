@@ -1,4 +1,5 @@
 use super::object::{Need, Object, read_folders};
+use crate::cloud::aws::karpenter::node_pool;
 use crate::cloud::aws::kind::prelude::*;
 
 fields! {
@@ -37,7 +38,11 @@ impl Kind for ManagedFile {
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
         let need = Need::text(Self::tasks(query).into_iter().map(|task| task.text));
-        Ok(read_folders(aws, query, Self::KIND, "", &need).await?.into_iter().map(|seen| seen.map(Self::of)).collect())
+        let mut files = read_folders(aws, query, Self::KIND, "", &need).await?;
+        // The files of node pools are in the same folder, and are a kind of their own.
+        let wanted = Self::wanted(query, "path");
+        files.retain(|file| node_pool::name_in(&file.resource.path).is_none() || wanted.contains(&file.resource.path));
+        Ok(files.into_iter().map(|seen| seen.map(Self::of)).collect())
     }
 
     async fn create(&self, aws: &Aws, job: &Job<'_>) -> Outcome<Self> {

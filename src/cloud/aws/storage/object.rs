@@ -49,7 +49,7 @@ impl Object {
         Self { id: format!("s3://{}/{}", self.bucket, self.key()), ..self }
     }
 
-    pub(super) async fn put(&self, aws: &Aws, job: &Job<'_>) -> Outcome<Self> {
+    pub(in crate::cloud::aws) async fn put(&self, aws: &Aws, job: &Job<'_>) -> Outcome<Self> {
         let call = aws.s3(&self.bucket).await?.put_object().bucket(&self.bucket).key(self.key());
         let call = super::protect(call, &self.kms_key).body(self.content.clone().into_bytes().into());
         let call = call.set_metadata(Some(metadata(job.mark, &self.kms_key).into_iter().collect()));
@@ -76,14 +76,14 @@ impl Receipt {
 }
 
 /// What a kind needs of the objects' contents.
-pub(super) enum Need {
+pub(in crate::cloud::aws) enum Need {
     Digest,
     /// The texts. These are the likely ones, by digest.
     Text(HashMap<String, String>),
 }
 
 impl Need {
-    pub(super) fn text(likely: impl Iterator<Item = String>) -> Self {
+    pub(in crate::cloud::aws) fn text(likely: impl Iterator<Item = String>) -> Self {
         Self::Text(likely.map(|text| (digest(&text), text)).collect())
     }
 
@@ -140,7 +140,7 @@ async fn read_folder(
 }
 
 /// Reads the folders that the tasks of a kind name.
-pub(super) async fn read_folders(
+pub(in crate::cloud::aws) async fn read_folders(
     aws: &Aws,
     query: &Query,
     kind: &str,

@@ -1,5 +1,6 @@
 use super::{NAMED_ONLY, filter, find, key_arn};
 use crate::cloud::aws::compute::{autoscaling_group, image, volume};
+use crate::names::short_hash;
 use crate::terraform::{Block, Mapping, Subject};
 use crate::value::{Map, Value, field};
 
@@ -66,8 +67,14 @@ fn image(image: &Subject<'_>, source: Block) -> Block {
     if name.starts_with("ami-") {
         return source.nest([filter("image-id", name)]);
     }
-    let (owner, pattern) = image::search_terms(name);
     let architecture = image.spec.get("architecture").map(|architecture| filter("architecture", architecture));
+    if let Some(parameter) = image::parameter_of(name) {
+        let label = format!("image_{}", short_hash(parameter, 8));
+        let holder = Block::labelled(["data", "aws_ssm_parameter", &label]).set("name", parameter);
+        // `value` is sensitive, and would hide every launch template's image from Terraform's plans.
+        return source.nest([filter("image-id", image.look_up(holder, "insecure_value"))]).nest(architecture);
+    }
+    let (owner, pattern) = image::search_terms(name);
     source.set("most_recent", true).set("owners", vec![owner.into()]).nest([filter("name", pattern)]).nest(architecture)
 }
 

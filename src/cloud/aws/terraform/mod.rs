@@ -64,6 +64,9 @@ mod tests {
     fn only_what_terraform_cannot_do_stays_with_prov() {
         let catalog = crate::cloud::aws::catalog();
         let unmapped: Vec<_> = catalog.kinds().filter(|kind| (super::PROVIDER.mapping)(kind).is_none()).collect();
-        assert_eq!(unmapped, ["aws.holder", "aws.hosted_zone", "aws.folder", "aws.published_file"]);
+        assert_eq!(
+            unmapped,
+            ["aws.holder", "aws.karpenter_instance", "aws.hosted_zone", "aws.folder", "aws.published_file"]
+        );
     }
 }

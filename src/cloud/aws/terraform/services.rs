@@ -2,6 +2,7 @@
 
 use super::{NAMED_ONLY, find, key_arn};
 use crate::cloud::aws::balancing::load_balancer::LoadBalancer;
+use crate::cloud::aws::karpenter::node_pool;
 use crate::cloud::aws::kind::from_map;
 use crate::cloud::aws::storage::object;
 use crate::cloud::aws::{dns, events, iam};
@@ -19,7 +20,7 @@ pub fn mapping(kind: &str) -> Option<Mapping> {
         },
         "aws.instance_profile" => Mapping {
             type_name: "aws_iam_instance_profile",
-            attributes: "name=id name",
+            attributes: "name=id name data.role_name=role",
             resources: |profile| vec![profile.resource("name role").set("tags", profile.tags())],
             lookup: Some(|profile, source| find(profile, source, "name", "name")),
         },
@@ -58,12 +59,21 @@ pub fn mapping(kind: &str) -> Option<Mapping> {
             resources: bucket,
             lookup: Some(|bucket, source| find(bucket, source, "bucket", "bucket=name")),
         },
-        "aws.object" => {
-            Mapping { type_name: "aws_s3_object", resources: |file| file_in_s3(file, "content"), ..NAMED_ONLY }
-        }
-        "aws.managed_file" => {
-            Mapping { type_name: "aws_s3_object", resources: |file| file_in_s3(file, "text"), ..NAMED_ONLY }
-        }
+        "aws.object" => Mapping {
+            type_name: "aws_s3_object",
+            resources: |file| file_in_s3(file, file.text("path"), "content"),
+            ..NAMED_ONLY
+        },
+        "aws.managed_file" => Mapping {
+            type_name: "aws_s3_object",
+            resources: |file| file_in_s3(file, file.text("path"), "text"),
+            ..NAMED_ONLY
+        },
+        "aws.node_pool" => Mapping {
+            type_name: "aws_s3_object",
+            resources: |pool| file_in_s3(pool, &node_pool::path_of(pool.text("name")), "text"),
+            ..NAMED_ONLY
+        },
         "aws.oidc_provider" => Mapping {
             type_name: "aws_iam_openid_connect_provider",
             attributes: "arn=id",
@@ -186,12 +196,12 @@ fn bucket(bucket: &Subject<'_>) -> Vec<Block> {
     vec![bucket.resource("bucket=name").set("tags", bucket.tags()), block]
 }
 
-fn file_in_s3(file: &Subject<'_>, content: &str) -> Vec<Block> {
+fn file_in_s3(file: &Subject<'_>, path: &str, content: &str) -> Vec<Block> {
     let bucket = file.kept("aws.bucket").find(|bucket| field(bucket, "name") == file.get("bucket"));
     let block = file
         .resource("bucket")
         .set("region", bucket.map(|bucket| field(bucket, "region").clone()).unwrap_or_default())
-        .set("key", format!("{}{}", file.text("folder"), file.text("path")))
+        .set("key", format!("{}{path}", file.text("folder")))
         .set("content", file.get(content))
         .set("acl", "bucket-owner-full-control")
         .set("server_side_encryption", if file.get("kms_key").is_empty() { "AES256" } else { "aws:kms" })

@@ -32,6 +32,10 @@ impl Kind for Image {
                 continue;
             }
             let Some(answer) = gce.fetch(&image.id).await.or_absent()? else { continue };
+            // Such an image is still listed, but no disk can be made from it.
+            if ["OBSOLETE", "DELETED"].contains(&&*answer["deprecated"]["state"].text()) {
+                continue;
+            }
             if ["", "ARCHITECTURE_UNSPECIFIED", &task.architecture].contains(&&*answer["architecture"].text()) {
                 found.push((Ownership::Unmarked, image));
             }
