@@ -2,9 +2,9 @@
 let:
   karpenter: ${cluster.karpenter}
   karpenter_addons:
-    karpenter: "${karpenter.enabled ? [chart_document + karpenter_chart] : []}"
-  karpenter_accounts:
-    - {when: "${karpenter.enabled}", item: {name: karpenter, rights: "${karpenter_rights}"}}
+    karpenter:
+      - {when: "${karpenter.enabled}", item: "${chart_document + karpenter_chart}"}
+      - {when: "${karpenter_assumes_role}", item: "${karpenter_aws_config}"}
 
   karpenter_chart:
     release: karpenter
@@ -23,12 +23,27 @@ let:
     metadata: {name: karpenter, namespace: kube-system}
     spec: {template: {spec: {containers: [{name: controller, image: "${karpenter.image}"}]}}}
 
-  karpenter_access: ${get(pod_access, 'karpenter', plain_access)}
+  # It has the AWS SDK assume Karpenter's role with the control plane's credentials.
+  karpenter_aws_config:
+    apiVersion: v1
+    kind: ConfigMap
+    metadata: {name: karpenter-aws-config, namespace: kube-system}
+    data:
+      config: |
+        [default]
+        role_arn = ${karpenter_role_arn}
+        credential_source = Ec2InstanceMetadata
+  karpenter_assumed_access:
+    env: "${proxy_env + [{'name': 'AWS_CONFIG_FILE', 'value': '/etc/aws/config'}]}"
+    container: {volumeMounts: [{name: aws-config, mountPath: /etc/aws, readOnly: true}]}
+    pod: {volumes: [{name: aws-config, configMap: {name: karpenter-aws-config}}]}
+  karpenter_access: "${addons_have_roles ? pod_access.karpenter : karpenter_assumed_access}"
+
   karpenter_values:
     replicas: "${length(slots) == 1 ? 1 : 2}"
     nodeSelector: ${on_control_plane.nodeSelector}
     tolerations: ${on_control_plane.tolerations}
-    # With a role of its own, it is kept from instance metadata, and so from the control plane's role.
+    # With a token, it needs no instance metadata, and so is kept from the control plane's role.
     hostNetwork: ${not addons_have_roles}
     # CoreDNS may be waiting for one of its nodes.
     dnsPolicy: Default
@@ -36,12 +51,12 @@ let:
     topologySpreadConstraints:
       - {maxSkew: 1, topologyKey: topology.kubernetes.io/zone, whenUnsatisfiable: ScheduleAnyway}
     logLevel: ${karpenter.logLevel}
-    extraVolumes: ${get(karpenter_access.pod, 'volumes', [])}
+    extraVolumes: ${karpenter_access.pod.volumes}
     controller:
       # At its tag, the chart still names the release before.
       image: {tag: 1.13.0, digest: "sha256:ea731b0cd813add8b2947a76bfe861c38069d85922b01d0c1647d1466279b7fe"}
       env: ${region_env + karpenter_access.env}
-      extraVolumeMounts: ${get(karpenter_access.container, 'volumeMounts', [])}
+      extraVolumeMounts: ${karpenter_access.container.volumeMounts}
       resources:
         requests: {cpu: "${karpenter.cpuRequest}", memory: "${karpenter.memoryRequest}"}
         limits: {memory: "${karpenter.memoryLimit}"}

@@ -1,13 +1,31 @@
 # What Karpenter may do. It changes only what has both the cluster's ownership tag and its own, so it cannot touch an
 # Auto Scaling group's instances. It makes no instance profiles.
+phase: iam
+
 let:
+  # It always has a role of its own, since its policy and the other addons' would not fit on the control plane's. Unless
+  # service accounts have roles, the control plane's may assume it.
+  karpenter_assumes_role: ${karpenter.enabled and not addons_have_roles}
+  karpenter_role_name: ${fit('karpenter.${cluster.name}', 64)}
+  karpenter_role_arn: ${arn}:iam::${account.id}:role/${karpenter_role_name}
+  karpenter_accounts:
+    - when: ${karpenter.enabled}
+      item:
+        name: karpenter
+        rights: >-
+          ${addons_have_roles ? karpenter_rights : [{'Effect': 'Allow', 'Action': 'sts:AssumeRole', 'Resource': karpenter_role_arn}]}
+
+  # The ARNs of each group's role. That of a shared profile's role holds a path, which prov does not read.
+  group_role_arns: >-
+    ${{g.name: ['${arn}:iam::${account.id}:role/${name}' for name in (g.iam.profile
+        ? [task.shared_profile[g.name].role, '*/${task.shared_profile[g.name].role}'] : [task.role[roles[g.role].name].name])]
+      for g in members}}
+  # These are the only roles that it can give to an instance.
+  karpenter_passed_roles: >-
+    ${unique([role for g in members if g.role == 'Node' and (g.manager == 'Karpenter' or not g.iam.profile)
+      for role in group_role_arns[g.name]])}
   as_karpenters: "${as_owned + {'StringLike': {'aws:RequestTag/karpenter.sh/nodepool': '*'}}}"
   on_karpenters: "${on_owned + {'StringLike': {'aws:ResourceTag/karpenter.sh/nodepool': '*'}}}"
-  # These are the only roles that it can give to an instance. A role's ARN holds its path, which prov does not read.
-  karpenter_passed_roles: >-
-    ${['${arn}:iam::${account.id}:role/${task.role[name].name}' for name in ['nodes'] if name in own_roles]
-      + ['${arn}:iam::${account.id}:role/${path}${task.shared_profile[g.name].role}'
-        for g in karpenter_groups if g.iam.profile for path in ['', '*/']]}
 
   karpenter_rights:
     - Effect: Allow
@@ -74,3 +92,21 @@ let:
         Action: iam:CreateServiceLinkedRole
         Resource: "*"
         Condition: {StringEquals: {"iam:AWSServiceName": spot.amazonaws.com}}
+
+tasks:
+  karpenter_role:
+    kind: aws.iam_role
+    when: ${karpenter_assumes_role}
+    spec:
+      name: ${karpenter_role_name}
+      # IAM refuses a role that it has only just made as a principal, so a condition names it.
+      trust:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Principal: {AWS: "${arn}:iam::${account.id}:root"}
+            Action: sts:AssumeRole
+            Condition: {ArnLike: {"aws:PrincipalArn": "${unique([role for g in slots for role in group_role_arns[g.name]])}"}}
+      permissions_boundary: ${cluster.iam.permissionsBoundary}
+      policy: {Version: "2012-10-17", Statement: "${karpenter_rights}"}
+      tags: ${labels}
