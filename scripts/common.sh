@@ -36,7 +36,7 @@ can_boot() {
 install_parts() {
   command -v micromamba >/dev/null || return 0
   install_tofu
-  if can_boot; then scripts/install-parts; else scripts/install-parts conda; fi
+  if can_boot; then scripts/install-parts; else scripts/install-parts conda helm; fi
 }
 
 install_actionlint() {
@@ -44,9 +44,9 @@ install_actionlint() {
     micromamba create --yes --quiet --prefix "$PWD/.parts/actionlint" --override-channels --channel conda-forge actionlint
 }
 
-# Builds $prov. With --examples, cargo picks the features that the tests use, so the SDK is built only once.
+# Builds $prov.
 build_prov() {
-  cargo build --locked --bins --examples
+  cargo build --locked
   # shellcheck disable=SC2034
   prov=$(realpath "${CARGO_TARGET_DIR:-target}/debug/prov")
 }

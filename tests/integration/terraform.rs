@@ -123,8 +123,9 @@ fn tofu_builds_in_two_phases_what_prov_would_have() {
 }
 
 #[test]
+#[ignore = "scripts/test-all-cases runs it"]
 fn tofu_refuses_what_was_written_before_the_keys_were_stored() {
-    if wants_all_cases() && World::has_tofu() {
+    if World::has_tofu() {
         let world = World::new();
         world.update(&Manifest::public(), "--target terraform --out tf").exits(0);
         world.tofu("tf", "init").exits(0);
@@ -148,8 +149,9 @@ fn tofu_validates_every_real_manifest() {
 }
 
 #[test]
+#[ignore = "scripts/test-all-cases runs it"]
 fn tofu_applies_real_manifests_and_passes_the_audit() {
-    if !(wants_all_cases() && World::has_shared_material() && World::has_tofu()) {
+    if !(World::has_shared_material() && World::has_tofu()) {
         return;
     }
     side_by_side(2, ["ha", "privateflannel", "mixed_instances", "existing_sg"].into_iter(), |name| {

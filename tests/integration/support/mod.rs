@@ -2,6 +2,7 @@ mod emulator;
 mod google;
 mod judges;
 mod manifest;
+mod mirror;
 mod people;
 mod portrait;
 mod proxy;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 pub use google::PROJECT;
 pub use judges::{breaches, breaches_of_published, markup, policy_findings};
 pub use manifest::{Manifest, NAME};
+pub use mirror::Mirror;
 pub use people::{ACCOUNT, User};
 pub use proxy::{Call, Reply};
 pub use serde_json::{Value as Json, json};
@@ -25,6 +27,16 @@ pub fn repository(path: &str) -> PathBuf {
 /// Written past the test harness's capture, so that it is seen.
 pub fn report(line: &str) {
     std::io::Write::write_all(&mut std::io::stderr(), format!("{line}\n").as_bytes()).unwrap();
+}
+
+/// Says why a test does nothing. With `PROV_TEST_STRICT=1` the test fails, unless the reason is an allowed one.
+#[track_caller]
+pub fn skip(reason: &str) {
+    let mut allowed = include_str!("../../allowed-skips.txt").lines().filter(|line| !line.starts_with('#'));
+    let is_strict = std::env::var_os("PROV_TEST_STRICT").is_some_and(|value| value == "1");
+    let is_allowed = allowed.any(|line| !line.is_empty() && reason.starts_with(line));
+    assert!(is_allowed || !is_strict, "no skip with PROV_TEST_STRICT=1: {reason}");
+    report(&format!("skipped: {reason}"));
 }
 
 /// Whether `scripts/test-all-cases` runs the tests. Without it, the long series are sampled.

@@ -1,13 +1,13 @@
 //! OpenTofu, pointed at the same emulator as prov.
 
-use super::{Ran, World, report, repository};
+use super::{Ran, World, repository, skip};
 
 impl World {
     /// Says so if it is not installed.
     pub fn has_tofu() -> bool {
         let is_there = ["tofu", "tofu-google"].iter().all(|part| repository(&format!(".parts/{part}/tofurc")).exists());
         if !is_there {
-            report("skipped: this test needs OpenTofu, which scripts/test installs with micromamba");
+            skip("this test needs OpenTofu, which scripts/test installs with micromamba");
         }
         is_there
     }

@@ -270,7 +270,7 @@ impl World {
     pub fn has_shared_material() -> bool {
         let is_there = repository("../shared/tools/audit.py").exists();
         if !is_there {
-            super::report("skipped: this test reads ../shared, which is absent");
+            super::skip("this test reads ../shared, which is absent");
         }
         is_there
     }
