@@ -22,6 +22,11 @@ pub fn quoted(owner: &str) -> String {
     format!("{noun} `{name}`")
 }
 
+/// Whether the text is a SHA-256 in lowercase hex.
+pub fn is_sha256(text: &str) -> bool {
+    text.len() == 64 && text.chars().all(|c| matches!(c, '0'..='9' | 'a'..='f'))
+}
+
 pub fn sha256(data: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(data))
 }

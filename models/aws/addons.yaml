@@ -21,11 +21,32 @@ let:
           namespace: kube-system
           patches:
             - patch: ${json(volume_driver_patch)}
-      - apiVersion: storage.k8s.io/v1
-        kind: StorageClass
-        metadata: {name: gp3, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}
-        provisioner: ebs.csi.aws.com
-        parameters: {type: gp3, encrypted: "true"}
+      - when: ${has_storage_classes}
+        item:
+          apiVersion: storage.k8s.io/v1
+          kind: StorageClass
+          metadata: {name: gp3, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}
+          provisioner: ${volume_driver_name}
+          parameters: {type: gp3, encrypted: "true"}
+          volumeBindingMode: WaitForFirstConsumer
+          allowVolumeExpansion: true
+
+  volume_driver_name: ebs.csi.aws.com
+  # Workloads from a kops cluster name these. Kubernetes hands the old provisioner's volumes to the EBS driver.
+  kops_storage_classes:
+    - for_each: {class: "${'storage-classes' in cluster.defaults ? kops_class_settings : []}"}
+      item: "${{'apiVersion': 'storage.k8s.io/v1', 'kind': 'StorageClass'} + class}"
+  kops_class_settings:
+    - for_each: {name: [default, gp2]}
+      item: {metadata: {name: "${name}"}, provisioner: kubernetes.io/aws-ebs, parameters: {type: gp2}}
+    - for_each:
+        class:
+          - {name: kops-ssd-1-17, provisioner: kubernetes.io/aws-ebs, type: gp2}
+          - {name: kops-csi-1-21, provisioner: "${volume_driver_name}", type: gp3}
+      item:
+        metadata: {name: "${class.name}"}
+        provisioner: ${class.provisioner}
+        parameters: {type: "${class.type}", encrypted: "true"}
         volumeBindingMode: WaitForFirstConsumer
         allowVolumeExpansion: true
 

@@ -30,6 +30,7 @@ let:
       'podRouteTable': cluster.networking.kubenet != null ? task.public_table.id : null
     } for g in slots}}
 
+  time_server: 169.254.169.123
   kubenet_link: {}
   cloud_downloads:
     - when: ${cluster.iam.allowContainerRegistry}

@@ -3,7 +3,7 @@ phase: cluster
 let:
   balancers: >-
     ${(api_balancer ? {'api': api_balancer + {'name': 'api', 'firewalls': firewall_ids.api}} : {})
-      + (bastion_balancer ? {'bastion': bastion_balancer + {'name': 'bastion', 'firewalls': firewall_ids.ssh}} : {})}
+      + (builds_bastion_balancer ? {'bastion': bastion_balancer + {'name': 'bastion', 'firewalls': firewall_ids.ssh}} : {})}
   certificate: ${get(api_balancer, 'sslCertificate', null)}
 
   # Client certificates cannot pass a listener that ends TLS, so they then get port 8443.
@@ -12,7 +12,7 @@ let:
       item: {name: api, balancer: api, port: "${certificate ? 8443 : 443}", protocol: TCP, to: 443, role: ControlPlane}
     - when: ${certificate}
       item: {name: api-tls, balancer: api, port: 443, protocol: TLS, to: 443, role: ControlPlane}
-    - when: ${bastion_balancer}
+    - when: ${builds_bastion_balancer}
       item: {name: ssh, balancer: bastion, port: 22, protocol: TCP, to: 22, role: Bastion}
 
 tasks:

@@ -16,7 +16,7 @@ let:
 
   addon_rights: >-
     ${cloud_controller_rights + volume_driver_rights + (autoscaler ? autoscaler_rights : [])
-      + (uses_queue ? termination_rights : []) + (balancer_controller ? balancer_controller_rights : [])
+      + (wants_queue ? termination_rights : []) + (balancer_controller ? balancer_controller_rights : [])
       + [statement for account in more_addon_accounts for statement in account.rights]}
   # With kubenet, a slot routes its own pods. Otherwise it has these from the cloud controller's rights.
   own_route_rights:
@@ -76,7 +76,14 @@ let:
       Action: [ec2:AttachNetworkInterface, ec2:AttachVolume, ec2:DetachVolume]
       Resource: ["${ec2_arn}:instance/*", "${ec2_arn}:network-interface/*", "${ec2_arn}:volume/*"]
       Condition: ${on_owned}
-    - when: ${[m for e in cluster.etcdClusters for m in e.etcdMembers if m.kmsKeyId]}
+    # An account can make a key of its own the default for EBS, so no manifest need name it.
+    - when: ${'volume-keys' in cluster.defaults}
+      item:
+        Effect: Allow
+        Action: [kms:CreateGrant, kms:Decrypt, kms:DescribeKey, kms:GenerateDataKeyWithoutPlaintext, kms:ReEncryptFrom, kms:ReEncryptTo]
+        Resource: ${arn}:kms:${cluster.region}:*:key/*
+        Condition: {StringEquals: {"kms:ViaService": "ec2.${cluster.region}.amazonaws.com"}}
+    - when: ${not 'volume-keys' in cluster.defaults and [m for e in cluster.etcdClusters for m in e.etcdMembers if m.kmsKeyId]}
       item:
         Effect: Allow
         Action: [kms:CreateGrant, kms:Decrypt, kms:DescribeKey, kms:GenerateDataKeyWithoutPlaintext]

@@ -19,11 +19,11 @@ let:
     - {name: cloud-controller-manager, rights: "${[slot_rights[0]] + cloud_controller_rights}"}
     - {name: ebs-csi-controller-sa, rights: "${slot_rights + volume_driver_rights + volume_driver_extras}"}
     - {when: "${autoscaler}", item: {name: cluster-autoscaler, rights: "${autoscaler_rights}"}}
-    - {when: "${uses_queue}", item: {name: aws-node-termination-handler, rights: "${termination_rights}"}}
+    - {when: "${wants_queue}", item: {name: aws-node-termination-handler, rights: "${termination_rights}"}}
     - when: ${balancer_controller}
       item: {name: aws-load-balancer-controller, rights: "${[slot_rights[0]] + balancer_controller_rights}"}
   # Each has the `name` of a service account in kube-system, and its `rights`.
-  more_addon_accounts: ${pod_network_accounts + karpenter_accounts}
+  more_addon_accounts: ${pod_network_accounts + karpenter_accounts + external_dns_accounts}
   addons_have_roles: ${cluster.iam.useServiceAccountExternalPermissions}
   cert_manager_zones: ${['${arn}:route53:::hostedzone/${id}' for id in get(cluster.certManager, 'hostedZoneIDs', [])]}
   own_accounts:

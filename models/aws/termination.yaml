@@ -3,7 +3,10 @@ phase: cluster
 
 let:
   termination: ${cluster.nodeTerminationHandler}
-  uses_queue: ${termination and termination.enableSQSTerminationDraining}
+  wants_queue: ${termination and termination.enableSQSTerminationDraining}
+  # Without the permissions for a queue, the handler watches instance metadata. Its IAM permissions stay, since they are
+  # another phase's.
+  uses_queue: ${wants_queue and not 'termination-handler' in denied_defaults}
   # The defaults are kops's.
   termination_variables: >-
     ${{'JSON_LOGGING': 'true', 'LOG_FORMAT_VERSION': '2', 'EMIT_KUBERNETES_EVENTS': 'true', 'EXCLUDE_FROM_LOAD_BALANCERS': 'true',

@@ -12,7 +12,13 @@ let:
       - {key: node.kubernetes.io/not-ready, operator: Exists}
       - {key: node.kubernetes.io/network-unavailable, operator: Exists}
 
-  built_in_addons: ${common_addons + cloud_addons + optional_addons + cloud_optional_addons}
+  built_in_addons: ${common_addons + cloud_addons + optional_addons + cloud_optional_addons + default_addons}
+  # A manifest of the user's that has the name of one of these takes its place.
+  default_addons: >-
+    ${{name: all[name] for all in [{'coredns-autoscaler': dns_autoscaler_documents, 'storage-classes': kops_storage_classes}]
+      for name in all if not name in cluster.prov.addons}}
+  # With `manageStorageClasses: false` there is none at all.
+  has_storage_classes: ${get(get(cluster, 'cloudConfig', null), 'manageStorageClasses', true)}
   common_addons:
     # The token may only ask for a certificate. The control plane's agent decides who gets one.
     node-bootstrap:
@@ -41,7 +47,7 @@ let:
         for name in built_in_addons if built_in_addons[name]}
       + {'user-' + sha256(a.manifest, 8): yaml({'apiVersion': 'prov/v1', 'kind': 'Upstream', 'version': cluster.kubernetesVersion,
         'sources': [{'url': a.manifest, 'sha256': get(checksums, a.manifest, null)}]}) for a in cluster.addons}
-      + extra_addons
+      + chart_addons + extra_addons
       + {name: name in common_addons + cloud_addons or get(built_in_addons, name, []) or starts_with(name, 'user-')
         ? fail('`spec.prov.addons.${name}` has a name that prov uses; choose another') : cluster.prov.addons[name]
         for name in cluster.prov.addons}}

@@ -1,6 +1,7 @@
 # The SHA-256 of each download, by its path on its publisher's host. `spec.prov.checksums` adds to these.
 let:
-  # As recorded in github.com/kubernetes/kops at commit 268927e, under pkg/assets/assetdata.
+  # As recorded in github.com/kubernetes/kops at commit 268927e, under pkg/assets/assetdata. Later rows come from their
+  # publishers, through scripts/refresh_pins.py.
   common_program_checksums:
     release/v1.32.0/bin/linux/amd64/kubeadm: "8a10abe691a693d6deeeb1c992bc75da9d8c76718a22327688f7eb1d7c15f0d6"
     release/v1.32.0/bin/linux/amd64/kubectl: "646d58f6d98ee670a71d9cdffbf6625aeea2849d567f214bc43a35f8ccb7bf70"
@@ -310,8 +311,12 @@ let:
     release/v1.36.3/bin/linux/arm64/kubelet: "57205a5daf5883873d87b4914e1e00bdd7707acd075714788cfb0fc1f60bc414"
     containerd/containerd/releases/download/v2.1.7/containerd-2.1.7-linux-amd64.tar.gz: "a04a39607d6a54f467c93fcd0b78ee31a1f4a3b90e76938dcfe9005ccf6a5f36"
     containerd/containerd/releases/download/v2.1.7/containerd-2.1.7-linux-arm64.tar.gz: "5e6a05fc6990912f856fab297bee13b6ba83ff4e9b6b3bc507da33da8c1f5b5f"
+    containerd/containerd/releases/download/v2.3.4/containerd-2.3.4-linux-amd64.tar.gz: "9d68969855fbf676cdb8ed758e420fb048d61f984f61de3e53eddfebe484d168"
+    containerd/containerd/releases/download/v2.3.4/containerd-2.3.4-linux-arm64.tar.gz: "a985fbb7e18fc0362d31a055338f5d7b0e087a3e27f14c70d1c5965399a29f95"
     opencontainers/runc/releases/download/v1.3.5/runc.amd64: "66fa8390be8fb3b23dfbb60c767368bb5b51f1acfa88692bbff1a82953d4d9e9"
     opencontainers/runc/releases/download/v1.3.5/runc.arm64: "bd843d75a788e612c9df286b1fa519a44fcbb7a7b8d01e2268431433cc7c718c"
+    opencontainers/runc/releases/download/v1.4.3/runc.amd64: "f6ae8efc0fa40079e1475e97cbe9d1bd3f106a28d6af78a11d9f1bd565515e60"
+    opencontainers/runc/releases/download/v1.4.3/runc.arm64: "633301e2e32f8a5ad54031aab4901eb00308bec677dd15faa2751e8f9dab5ca4"
     containernetworking/plugins/releases/download/v1.8.0/cni-plugins-linux-amd64-v1.8.0.tgz: "ab3bda535f9d90766cccc90d3dddb5482003dd744d7f22bcf98186bf8eea8be6"
     containernetworking/plugins/releases/download/v1.8.0/cni-plugins-linux-arm64-v1.8.0.tgz: "57ce466fc3b79db1f19b8f4c63e07a1112306efa53c94fe810a2150dd9e07ddb"
   # Taken from each project's own repository, at the tag in the path.
@@ -323,6 +328,22 @@ let:
     kubernetes-sigs/metrics-server/v0.8.1/manifests/base/deployment.yaml: "18970227f17d0c6cb8e7a4a1cdde847117703afd3b0777badf8a006cfea252c2"
     kubernetes-sigs/metrics-server/v0.8.1/manifests/base/rbac.yaml: "510be174d47ae7d05ae6908ccb7ca7111008f18b5d1a920ebc6de6582c23b854"
     kubernetes-sigs/metrics-server/v0.8.1/manifests/base/service.yaml: "1ce19a57f4769906255c3410a38a01fb0f803e21976ce160f506a90638cbb5c7"
+    kubernetes-csi/external-snapshotter/v8.6.0/client/config/crd/groupsnapshot.storage.k8s.io_volumegroupsnapshotclasses.yaml: "0ac1b24c628e73fbe3352c21c7929707453252a64072184727a82d2f3c42fc51"
+    kubernetes-csi/external-snapshotter/v8.6.0/client/config/crd/groupsnapshot.storage.k8s.io_volumegroupsnapshotcontents.yaml: "dc148b9798e4aa080ab3e2dc0681e029ef75ca31adfdf96cf0a14ec309ea9c79"
+    kubernetes-csi/external-snapshotter/v8.6.0/client/config/crd/groupsnapshot.storage.k8s.io_volumegroupsnapshots.yaml: "59abaccbe9e85a611848489da53d855db4ab606894b0c4cab109a574b4a95b10"
+    kubernetes-csi/external-snapshotter/v8.6.0/client/config/crd/snapshot.storage.k8s.io_volumesnapshotclasses.yaml: "75e6565aac2c0f2949ed13ea884bbaa388cb7be576b558b709cf1168e011828d"
+    kubernetes-csi/external-snapshotter/v8.6.0/client/config/crd/snapshot.storage.k8s.io_volumesnapshotcontents.yaml: "895a3c1e73b60f06a0deb566dd123d01bdf1b2efc5d5ff5231ff8bbcf42dafc7"
+    kubernetes-csi/external-snapshotter/v8.6.0/client/config/crd/snapshot.storage.k8s.io_volumesnapshots.yaml: "b032116e987fb1d7d93cec7d942833adeb9d95c9bdc7e00c10b280c2fe4a6c33"
+    kubernetes-csi/external-snapshotter/v8.6.0/deploy/kubernetes/snapshot-controller/rbac-snapshot-controller.yaml: "99c4ac480b6c9563be0d85599e29cc7b68b25a82d250b0e789726727551e8d38"
+    kubernetes-csi/external-snapshotter/v8.6.0/deploy/kubernetes/snapshot-controller/setup-snapshot-controller.yaml: "920166ff9001203e9def2504903eb196cd1da55d520f022807cc6ac82ef8eeba"
+    kubernetes/node-problem-detector/v1.36.0/deployment/node-problem-detector.yaml: "b582a748779ba5bd4e026389bb1b289819071057e22470fb3efddf8898655657"
+    kubernetes/node-problem-detector/v1.36.0/deployment/rbac.yaml: "9f94a12eea02f538cacba39246237cee9e3615b8895a5505e9deba5b8cb61748"
+    kubernetes-sigs/external-dns/v0.21.0/kustomize/external-dns-clusterrole.yaml: "66bdbcb9e55501891b20633cb9c01d930e32e3df3823a98601a63bb4232224bb"
+    kubernetes-sigs/external-dns/v0.21.0/kustomize/external-dns-clusterrolebinding.yaml: "9741c2cbb929c2048848493ae985dba064a78eeef92e7e6b9b033faa2c8361e7"
+    kubernetes-sigs/external-dns/v0.21.0/kustomize/external-dns-deployment.yaml: "e1355e10bdf4ecfaae66d1f1cdeec623da094cd42636ddab851062bb0cea769d"
+    kubernetes-sigs/external-dns/v0.21.0/kustomize/external-dns-serviceaccount.yaml: "a0daf3d8a90132d50ad8151c98a9edb5811677481adf3dd28916aaf9581f0af7"
+    NVIDIA/dcgm-exporter/4.5.3-4.8.2/dcgm-exporter.yaml: "8f5b1580b55bc5a09a831184b0957e7671edb1e5c5f60cb17a0b4f58ffd76450"
+    NVIDIA/k8s-device-plugin/v0.19.3/deployments/static/nvidia-device-plugin.yml: "3b298ec5a81fb4289479ebee7955d287176cefa6ca977ea485c227e80e41dee5"
   # A release's file, which is not in the repository. The recipe in its make/manifests.mk gives this sum at the tag.
   release_checksums:
     cert-manager/cert-manager/releases/download/v1.21.1/cert-manager.yaml: "5f6a499b8c1857d57f560f536e0dcc830914b45c420899fe7ad0692c8624e408"

@@ -15,3 +15,5 @@ let:
 
   api_balancer: ${cluster.api.loadBalancer}
   bastion_balancer: ${bastions and cluster.topology.bastion and cluster.topology.bastion.loadBalancer}
+  # A default that was denied is left out of the cluster phase. Its firewall rules stay, since they are another phase's.
+  builds_bastion_balancer: ${bastion_balancer and not 'bastion-load-balancer' in denied_defaults}

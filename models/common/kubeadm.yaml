@@ -58,6 +58,23 @@ let:
         content: >-
           ${json([{'op': 'add', 'path': '/spec/containers/0/command/-', 'value': '--service-account-issuer=' + other} for other in more_issuers])}
 
+  patch_files: ${issuer_files + coredns_patch_files}
+
+  # The kubelet's probes have no credentials, so the health checks stay open. That takes an authentication file. The API
+  # server accepts only one, and none beside the OIDC flags; the agent then closes everything, and probes the port.
+  own_api_flags: ${get(cluster.kubeAPIServer, 'flags', {})}
+  refuses_anonymous: ${not get(cluster.kubeAPIServer, 'anonymousAuth', true)}
+  has_own_authentication: >-
+    ${[name for name in own_api_flags if name == 'authentication-config' or starts_with(name, 'oidc-')]
+      or get(cluster.kubeAPIServer, 'oidcRequiredClaim', [])}
+  anonymous_files:
+    - when: ${refuses_anonymous and not has_own_authentication}
+      item: {path: /etc/kubernetes/pki/authentication.yaml, content: "${yaml(anonymous_configuration)}"}
+  anonymous_configuration:
+    apiVersion: "apiserver.config.k8s.io/${minor_version in ['32', '33'] ? 'v1beta1' : 'v1'}"
+    kind: AuthenticationConfiguration
+    anonymous: {enabled: true, conditions: [{path: /healthz}, {path: /livez}, {path: /readyz}]}
+
   api_flags: >-
     ${{'encryption-provider-config': '/etc/kubernetes/pki/encryption.yaml',
       'service-account-issuer': issuer or own_issuer,
@@ -66,7 +83,8 @@ let:
       + ('events' in [e.name for e in cluster.etcdClusters]
         ? {'etcd-servers-overrides': '/events#https://127.0.0.1:${etcd_layout.events.client}'} : {})
       + (discovery.storage ? {'service-account-jwks-uri': issuer + '/openid/v1/jwks'} : {})
-      + cloud_api_flags + get(cluster.kubeAPIServer, 'flags', {})}
+      + {'authentication-config': file.path for file in anonymous_files}
+      + cloud_api_flags + own_api_flags}
   # The file that signs must hold one certificate, while ca.crt holds all that are trusted.
   controller_flags: >-
     ${{'cloud-provider': 'external', 'cluster-signing-cert-file': '/etc/kubernetes/pki/ca-primary.crt'}
@@ -86,7 +104,7 @@ let:
     localAPIEndpoint: {advertiseAddress: SLOT_ADDRESS, bindPort: 443}
     nodeRegistration: {criSocket: "unix:///run/containerd/containerd.sock"}
   kubeadm_documents:
-    - "${init_configuration + (more_issuers ? {'patches': {'directory': '/etc/prov/patches'}} : {})}"
+    - "${init_configuration + (patch_files ? {'patches': {'directory': '/etc/prov/patches'}} : {})}"
     - apiVersion: kubeadm.k8s.io/v1beta4
       kind: ClusterConfiguration
       clusterName: ${cluster.name}
@@ -132,5 +150,8 @@ let:
         'kube-apiserver': get(cluster.kubeAPIServer, 'resources', {}),
         'kube-controller-manager': get(cluster.kubeControllerManager, 'resources', {}),
         'kube-scheduler': get(cluster.kubeScheduler, 'resources', {})},
+      'closesAnonymousAuth': refuses_anonymous and not anonymous_files,
+      'signsKubeletCertificates': signs_kubelet_certificates,
+      'objects': coredns_objects,
       'kubeadmAddons': ['coredns'] + (get(cluster.kubeProxy, 'enabled', true) ? ['kube-proxy'] : [])
     } + cloud_slot_settings[g.name] for g in slots}}

@@ -3,7 +3,7 @@ let:
   newline: "\n"
   agent_files: >-
     ${['addons', 'admission', 'certificates', 'control_plane', 'etcd', 'https', 'install', 'kubelet', 'machine', 'main',
-      'charts', 'kubectl', 'ledger', 'pod_network', 'provider', 'upstream', 'volumes'] + cloud_agent_files}
+      'charts', 'kubectl', 'ledger', 'pod_network', 'provider', 'retention', 'serving', 'upstream', 'volumes'] + cloud_agent_files}
 
   pause_image: registry.k8s.io/pause:3.10
   network_template: "${cluster.networking.kubenet != null ? '/etc/containerd/kubenet.json' : ''}"
@@ -99,25 +99,25 @@ let:
       x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}
     authorization: {mode: Webhook}
     cgroupDriver: systemd
-    clusterDNS: ["${cluster.dnsAddress}"]
+    clusterDNS: ["${dns_cache.localIP or cluster.dnsAddress}"]
     clusterDomain: cluster.local
     containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
     rotateCertificates: true
     staticPodPath: /etc/kubernetes/manifests
 
+  serving_certificates: "${signs_kubelet_certificates ? {'serverTLSBootstrap': true} : {}}"
+  shutdown_grace: >-
+    ${'shutdown-grace-period' in cluster.defaults ? {'shutdownGracePeriod': '30s', 'shutdownGracePeriodCriticalPods': '10s'} : {}}
+  # The critical pods' share must fit into the whole, so a group that sets either gets neither default.
+  kubelet_configurations: >-
+    ${{g.name: merge([kubelet_defaults, serving_certificates, {'registerWithTaints': taints[g.name]}, pod_network_kubelet[g.name],
+        [key for key in shutdown_grace if key in own] ? {} : shutdown_grace, own])
+      for g in members for own in [merge([cluster.kubelet, g.role == 'ControlPlane' ? cluster.masterKubelet : {}, g.kubelet])]}}
+
   taints: >-
     ${{g.name: [{'key': pair[0], 'value': length(pair) == 2 ? pair[1] : '', 'effect': split(taint, ':')[1]}
       for taint in unique((g.role == 'ControlPlane' ? ['node-role.kubernetes.io/control-plane:NoSchedule'] : []) + g.taints)
       for pair in [split(split(taint, ':')[0], '=')]] for g in members}}
-
-  sysctls:
-    - net.ipv4.ip_forward=1
-    - net.bridge.bridge-nf-call-iptables=1
-    - fs.inotify.max_user_instances=8192
-    # The kubelet sets these itself, unless `protectKernelDefaults` makes it refuse to start without them.
-    - vm.overcommit_memory=1
-    - kernel.panic=10
-    - kernel.panic_on_oops=1
 
   # A group's hook replaces the cluster's of the same name.
   hooks: >-
@@ -146,7 +146,9 @@ let:
       'masquerade': cluster.networking.kubenet != null ? [cluster.podCIDR, cluster.nonMasqueradeCIDR] : null,
       'podNetwork': pod_network_settings,
       'programs': programs[g.name],
-      'packages': cluster.packages + g.packages,
+      'packages': cluster.packages + g.packages + systems[g.name].packages,
+      'aptKeys': systems[g.name].aptKeys,
+      'restarts': systems[g.name].restarts,
       'hooks': [{'unit': h.name, 'disabled': h.disabled, 'container': h.execContainer} for h in hooks[g.name]]
     } + cloud_settings + get(slot_settings, g.name, {}) for g in members}}
 
@@ -154,7 +156,7 @@ let:
     ${{g.name: [
       {'path': '/etc/kubernetes/pki/ca.crt', 'content': task.keyset['kubernetes-ca'].certificates},
       {'path': '/etc/prov/machine.json', 'content': json(agent_settings[g.name])},
-      {'path': '/etc/prov/kubelet.yaml', 'content': yaml(merge([kubelet_defaults, {'registerWithTaints': taints[g.name]},
-        pod_network_kubelet[g.name], cluster.kubelet, g.role == 'ControlPlane' ? cluster.masterKubelet : {}, g.kubelet]))},
+      {'path': '/etc/prov/kubelet.yaml', 'content': yaml(kubelet_configurations[g.name])},
       {'path': '/etc/sysctl.d/99-prov.conf', 'content': join(sysctls + pod_network_sysctls + cluster.sysctlParameters + g.sysctlParameters + [''], newline)}]
-      + get(slot_files, g.name, []) + optional_files[g.name] + pod_network_files[g.name] + hook_files[g.name] + asset_files[g.name] for g in members}}
+      + get(slot_files, g.name, []) + optional_files[g.name] + pod_network_files[g.name] + systems[g.name].files
+      + hook_files[g.name] + asset_files[g.name] for g in members}}

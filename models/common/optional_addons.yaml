@@ -3,6 +3,12 @@ let:
   optional_addons:
     cluster-autoscaler: "${cluster.clusterAutoscaler ? autoscaler_documents : []}"
     metrics-server: "${cluster.metricsServer ? [metrics_server] : []}"
+    metrics-server-certificate: "${metrics_server_has_certificate ? metrics_server_certificate : []}"
+    node-local-dns: "${dns_cache.enabled ? dns_cache_documents : []}"
+    snapshot-controller: "${cluster.snapshotController ? snapshot_documents : []}"
+    node-problem-detector: "${cluster.nodeProblemDetector ? [problem_detector] : []}"
+    external-dns: "${cluster.externalDns ? [external_dns] : []}"
+    nvidia-device-plugin: "${gpu_groups or nvidia.enabled ? gpu_documents : []}"
     cert-manager: "${cluster.certManager and get(cluster.certManager, 'managed', true) ? [cert_manager] : []}"
 
   # What a pod needs to reach the cloud, by addon: its container's variables, more of its container, and more of its spec.
@@ -66,20 +72,6 @@ let:
         # The keys must be numbers, and `yaml` would quote them.
         data:
           priorities: ${join([key + ':' + newline + yaml(autoscaler_priorities[key]) for key in autoscaler_priorities], '')}
-
-  metrics_server:
-    apiVersion: prov/v1
-    kind: Upstream
-    sources: ${[upstream[path] for path in upstream if starts_with(path, 'kubernetes-sigs/metrics-server/')]}
-    replace:
-      gcr.io/k8s-staging-metrics-server/metrics-server:master: >-
-        ${json(get(cluster.metricsServer, 'image', 'registry.k8s.io/metrics-server/metrics-server:v0.8.1'))}
-    kustomization:
-      labels: [{pairs: {k8s-app: metrics-server}, includeSelectors: true}]
-      patches:
-        # Each kubelet signs its own serving certificate.
-        - target: {kind: Deployment}
-          patch: "${json([{'op': 'add', 'path': '/spec/template/spec/containers/0/args/-', 'value': '--kubelet-insecure-tls'}])}"
 
   cert_manager_path: cert-manager/cert-manager/releases/download/v1.21.1/cert-manager.yaml
   cert_manager_access: ${get(pod_access, 'cert-manager', plain_access)}

@@ -1,7 +1,7 @@
 # Files that only some machines get: containerd's settings, the egress proxy's, and the mounts of disks.
 let:
   optional_files: >-
-    ${{g.name: proxy_files + (g.role == 'ControlPlane' ? issuer_files : []) + containerd_files[g.name]
+    ${{g.name: proxy_files + (g.role == 'ControlPlane' ? patch_files + anonymous_files : []) + containerd_files[g.name]
       + mount_files[g.name] + get(cloud_files, g.name, []) for g in members}}
 
   # By the version of the configuration. They say what the file in node.yaml says.

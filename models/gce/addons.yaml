@@ -24,15 +24,34 @@ let:
             images: ${volume_driver_images}
             patches:
               - patch: ${json(volume_driver_patch)}
-      - when: ${cluster.cloudConfig.gcpPDCSIDriver.enabled}
-        item:
-          apiVersion: storage.k8s.io/v1
-          kind: StorageClass
-          metadata: {name: balanced, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}
-          provisioner: pd.csi.storage.gke.io
-          parameters: {type: pd-balanced}
-          volumeBindingMode: WaitForFirstConsumer
-          allowVolumeExpansion: true
+      - when: ${cluster.cloudConfig.gcpPDCSIDriver.enabled and has_storage_classes}
+        item: ${storage_classes.balanced}
+
+  volume_driver_name: pd.csi.storage.gke.io
+  storage_class_parameters:
+    balanced: {type: pd-balanced}
+    # Workloads from a kops cluster name the others.
+    balanced-csi: {type: pd-balanced}
+    balanced-storage: {type: hyperdisk-balanced, provisioned-iops-on-create: "5000", provisioned-throughput-on-create: 250Mi}
+    ssd-csi: {type: pd-ssd}
+    standard-csi: {type: pd-standard}
+  default_storage_class: ${cluster.cloudConfig.gcpPDCSIDriver.defaultStorageClassName or 'balanced'}
+  storage_class:
+    apiVersion: storage.k8s.io/v1
+    kind: StorageClass
+    provisioner: ${volume_driver_name}
+    volumeBindingMode: WaitForFirstConsumer
+    allowVolumeExpansion: true
+  storage_classes: >-
+    ${{name: storage_class + {'parameters': storage_class_parameters[name], 'metadata': {'name': name}
+        + (name == default_storage_class ? {'annotations': {'storageclass.kubernetes.io/is-default-class': 'true'}} : {})}
+      for name in storage_class_parameters}}
+  kops_storage_classes: >-
+    ${'storage-classes' in cluster.defaults and cluster.cloudConfig.gcpPDCSIDriver.enabled
+      ? [storage_classes[name] for name in storage_classes if name != 'balanced'] + [in_tree_storage_class] : []}
+  # Kubernetes hands the old provisioner's volumes to the driver.
+  in_tree_storage_class:
+    {apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: standard}, provisioner: kubernetes.io/gce-pd, parameters: {type: pd-standard}}
 
   cloud_controller_config: |
     [global]

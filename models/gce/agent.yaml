@@ -22,6 +22,7 @@ let:
   etcd_devices: {main: /dev/disk/by-id/google-etcd-main, events: /dev/disk/by-id/google-etcd-events}
   etcd_volumes: "${{'${e.name}/${m.name}': 'etcd-' + e.name for e in cluster.etcdClusters for m in e.etcdMembers}}"
 
+  time_server: metadata.google.internal
   # That of a network whose MTU has not been raised.
   kubenet_link: {mtu: 1460}
   cloud_downloads: []

@@ -4,7 +4,7 @@ let:
   wanted_balancers:
     - when: ${api_balancer}
       item: "${api_balancer + {'name': 'api', 'port': 443, 'groups': slots}}"
-    - when: ${bastion_balancer}
+    - when: ${builds_bastion_balancer}
       item: "${bastion_balancer + {'name': 'bastion', 'port': 22, 'groups': bastions}}"
   # The type is a part of the names, so that a balancer of the other type is made before this one goes.
   balancers: >-

@@ -18,6 +18,7 @@ let:
       - roles/compute.networkAdmin
       - roles/compute.securityAdmin
       - roles/compute.storageAdmin
+      - {when: "${cluster.externalDns}", item: roles/dns.admin}
     nodes: []
 
 tasks:

@@ -5,3 +5,8 @@ let:
   cloud_api_flags: {}
   region_env: []
   pod_access: {}
+  cloud_external_dns_arguments:
+    - --provider=google
+    - --google-project=${project}
+    - "--google-zone-visibility=${cluster.topology.dns.type == 'Private' ? 'private' : 'public'}"
+    - {when: "${cluster.dnsZone and not dns_zone_is_id}", item: "--domain-filter=${cluster.dnsZone}"}

@@ -61,6 +61,8 @@ pub struct Report {
     /// The last event of each operation that had work to do, by its position.
     pub endings: Vec<(usize, Event)>,
     pub outputs: Outputs,
+    /// The operations that failed because access was denied.
+    pub denials: Vec<usize>,
 }
 
 impl Report {
@@ -86,12 +88,13 @@ impl Execution<'_> {
         let mut awaited: Vec<usize> = operations.iter().map(|operation| operation.after.len()).collect();
         let mut endings: Vec<Option<Event>> = vec![None; operations.len()];
         let (outputs, doubts) = (RefCell::new(self.plan.outputs.clone()), RefCell::default());
+        let denials = RefCell::default();
 
         let mut ready: VecDeque<usize> = (0..operations.len()).filter(|position| awaited[*position] == 0).collect();
         let (mut running, room) = (FuturesUnordered::new(), STARTED_LIMIT.max(self.runner.concurrency()));
         loop {
             let admitted = ready.drain(..ready.len().min(room - running.len()));
-            running.extend(admitted.map(|position| self.perform(position, &outputs, &doubts)));
+            running.extend(admitted.map(|position| self.perform(position, &outputs, &doubts, &denials)));
             let Some((position, ending)) = running.next().await else { break };
             if matches!(ending, Event::Done(_) | Event::Denied(_)) {
                 for dependant in &dependants[position] {
@@ -117,7 +120,7 @@ impl Execution<'_> {
         let with_work =
             endings.into_iter().enumerate().filter(|(position, _)| has_work(self.plan, &operations[*position]));
         let endings = with_work.map(|(position, ending)| (position, ending.unwrap_or(Event::Skipped))).collect();
-        Report { endings, outputs: outputs.into_inner() }
+        Report { endings, outputs: outputs.into_inner(), denials: denials.into_inner() }
     }
 
     async fn perform(
@@ -125,6 +128,7 @@ impl Execution<'_> {
         position: usize,
         outputs: &RefCell<Outputs>,
         doubts: &RefCell<Vec<(usize, Doubt)>>,
+        denials: &RefCell<Vec<usize>>,
     ) -> (usize, Event) {
         let operation = &self.plan.operations[position];
         if !has_work(self.plan, operation) {
@@ -161,6 +165,10 @@ impl Execution<'_> {
                 if fault.class == FaultClass::Denied && step.lifecycle == Lifecycle::WarnIfInsufficientAccess =>
             {
                 Event::Denied(fault.message)
+            }
+            Err(Stop::Fault(fault)) if fault.class == FaultClass::Denied => {
+                denials.borrow_mut().push(position);
+                Event::Failed(Stop::Fault(fault).to_string())
             }
             Err(stop) => Event::Failed(stop.to_string()),
         };

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Customization, Settings, imports, stack};
 use crate::cloud::{self, Platform};
-use crate::diag::{Diagnostic, Diagnostics};
+use crate::diag::{Diagnostic, Diagnostics, Span};
 use crate::graph::TaskGraph;
 use crate::model::{ModelFiles, Models, evaluate, expand};
 use crate::names::{quoted, sha256};
@@ -49,6 +49,7 @@ pub struct Configuration {
     pub awaited: BTreeSet<String>,
     /// For a stack, the kinds that it has used before.
     earlier_kinds: Option<BTreeSet<String>>,
+    cluster_manifest: Option<Manifest>,
     name: String,
     models: Models,
     inputs: Map,
@@ -62,7 +63,7 @@ fn cluster_blueprint(
 ) -> Result<Blueprint, Diagnostics> {
     let platform = super::sources::platform_of(manifests);
     let models = problems.keep(customization.apply(record, platform));
-    let spec = spec::resolve(manifests, &record.allocations, true, problems)?;
+    let spec = spec::resolve_with(&record.defaults, manifests, &record.allocations, true, problems)?;
     let (models, features) = models.ok_or_else(|| problems.clone())?;
     record.allocations.clone_from(&spec.allocations);
     let (resolved, settings) = (spec.model_inputs(), Settings::from(&spec.cluster));
@@ -110,11 +111,12 @@ impl Configuration {
             stacks,
             awaited,
             earlier_kinds,
+            cluster_manifest: manifests.iter().find(|manifest| manifest.kind == ManifestKind::Cluster).cloned(),
             name,
             models,
             inputs,
         };
-        configuration.expand(record.account.as_deref())?;
+        configuration.follow(record)?;
         if record.is_stack() {
             configuration.check_outputs(&manifests)?;
         }
@@ -160,6 +162,23 @@ impl Configuration {
             });
         }
         kinds
+    }
+
+    /// Expands the models with what runs have learnt: the account, fetched checksums and denied defaults. None of that
+    /// is in the digest, since the user has configured none of it.
+    pub(super) fn follow(&mut self, record: &ClusterRecord) -> Result<(), Diagnostics> {
+        if let Some(spec) = &self.spec {
+            let denied = &record.denied_defaults & &spec.cluster.defaults;
+            self.inputs.insert("groups".into(), super::defaults::groups_without(&denied, spec, &self.resolved));
+            self.inputs.insert("denied_defaults".into(), Value::of(&denied));
+            self.inputs.insert("fetched_checksums".into(), Value::of(&record.checksums));
+        }
+        self.expand(record.account.as_deref())
+    }
+
+    /// Where the Cluster's manifest has a field of its spec, or would have it.
+    pub(super) fn locate(&self, path: &str) -> Option<&Span> {
+        Some(self.cluster_manifest.as_ref()?.root.locate(&format!("spec.{path}")))
     }
 
     pub fn expand(&mut self, account: Option<&str>) -> Result<(), Diagnostics> {

@@ -2,8 +2,12 @@
 
 pub mod access;
 mod bookkeeping;
+mod charts;
+mod checksums;
 pub mod cloudinit;
 mod configuration;
+pub mod defaults;
+mod download;
 mod draft;
 mod features;
 mod files;

@@ -48,10 +48,14 @@ pub async fn with_true_status(store: &Store, record: ClusterRecord) -> Result<Cl
 pub(super) async fn begin(run: &mut Run<'_>) -> Result<(), Diagnostic> {
     let (record, configuration) = (&mut run.record, &run.configuration);
     mark_killed(record);
-    if record.revisions.last().is_none_or(|latest| latest.digest != configuration.digest) {
-        let number = record.revisions.last().map_or(1, |latest| latest.number + 1);
+    let is_new = record.revisions.last().is_none_or(|latest| latest.digest != configuration.digest);
+    let number = record.revisions.last().map_or(1, |latest| latest.number + u64::from(is_new));
+    // An earlier phase may have made the revision, and only the cluster phase fetches checksums.
+    if is_new || run.has_new_checksums {
         let content = RevisionContent::of(record, configuration.resolved.clone().into());
         run.store.save_revision(&record.name, number, &content).await?;
+    }
+    if is_new {
         record.revisions.push(Revision {
             number,
             digest: configuration.digest.clone(),
@@ -164,5 +168,7 @@ pub async fn restore(
     content.manifests.into_iter().filter(is_restored).for_each(|stored| record.set_manifest(stored));
     (record.overlays, record.feature_flags) = (content.overlays, content.feature_flags);
     record.allocations.extend(content.allocations);
+    record.defaults = content.defaults;
+    record.checksums.extend(content.checksums);
     super::gather(Some(store), record, &[]).await
 }

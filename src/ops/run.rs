@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::draft::{self, Draft, RunOptions};
 use super::providers::{Clients, Providers};
-use super::{Configuration, Failure, bookkeeping, issuer, retirement, revisions};
+use super::{Configuration, Failure, bookkeeping, charts, checksums, defaults, issuer, retirement, revisions};
 use crate::cloud::Site;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::exec::{self, Event, Execution, Observer, Report, Runner};
@@ -13,7 +13,7 @@ use crate::keys::{KeyStore, KeyTasks};
 use crate::plan::{self, Action, Goal, Inventory, Plan, Policy, Request, Step};
 use crate::plugin::Plugins;
 use crate::resource::{Lifecycle, Phase, Query, Role, Wanted};
-use crate::spec::{Manifest, ManifestKind};
+use crate::spec::{KopsDefault, Manifest, ManifestKind};
 use crate::store::{ClusterRecord, HandsOff, Store};
 
 /// How long lists are given to catch up with a run that has just ended.
@@ -34,6 +34,7 @@ pub struct Run<'a> {
     pub(super) runner: Runner,
     /// Some changes are left for later.
     pub(super) is_held: bool,
+    pub(super) has_new_checksums: bool,
 }
 
 impl<'a> Run<'a> {
@@ -68,13 +69,16 @@ impl<'a> Run<'a> {
             cloud,
             runner,
             is_held: false,
+            has_new_checksums: false,
         };
+        run.fetch_checksums().await?;
 
         // Reading does no harm in the wrong account, so it need not wait. The account's error comes first.
         let account = async {
             if is_new { Ok(()) } else { draft::check_account(&run.record, &run.cloud.clients, &run.options).await }
         };
-        run.plan = futures::try_join!(account, async { Ok(run.read_and_plan().await) })?.1?;
+        let inventory = futures::try_join!(account, async { Ok(run.read().await) })?.1?;
+        run.plan = run.plan_with_permitted_defaults(inventory).await?;
         if run.options.applying && run.is_surprised() {
             run.replan_after(SECOND_LOOK).await?;
         }
@@ -86,7 +90,39 @@ impl<'a> Run<'a> {
         if let Some(warning) = issuer::warning(&run).await {
             run.configuration.warnings.push(warning);
         }
+        if run.options.goal == Goal::Converge {
+            charts::check(&run.configuration, &run.plan).await?;
+        }
         Ok(run)
+    }
+
+    /// Only the cluster phase writes what machines download, so the other teams need not reach a publisher.
+    async fn fetch_checksums(&mut self) -> Result<(), Diagnostics> {
+        let is_needed = self.options.goal == Goal::Converge && self.options.phases.contains(&Phase::Cluster);
+        if !is_needed || self.configuration.spec.is_none() {
+            return Ok(());
+        }
+        let fetched = checksums::fetch_missing(&self.configuration).await?;
+        if fetched.is_empty() {
+            return Ok(());
+        }
+        self.record.checksums.extend(fetched);
+        self.has_new_checksums = true;
+        self.configuration.follow(&self.record)
+    }
+
+    /// Goes without the termination handler's queue if the manifest has not asked for it and it cannot be read.
+    async fn plan_with_permitted_defaults(&mut self, mut seen: (Inventory, Query)) -> Result<Plan, Failure> {
+        if defaults::is_queue_denied(&self.record, &seen.0) && self.go_without(KopsDefault::TerminationHandler) {
+            self.configuration.follow(&self.record)?;
+            seen = self.read().await?;
+        }
+        self.plan_from(seen).await
+    }
+
+    /// Returns whether the cluster had the default until now.
+    fn go_without(&mut self, default: KopsDefault) -> bool {
+        self.configuration.spec.as_ref().is_some_and(|spec| defaults::deny(&mut self.record, spec, default))
     }
 
     /// Whether the plan is what lists that are behind would lead to: something that was made is missing, or is seen
@@ -118,7 +154,7 @@ impl<'a> Run<'a> {
 
     pub async fn replan_after(&mut self, pause: Duration) -> Result<(), Failure> {
         self.runner.pause(pause).await?;
-        self.plan = self.read_and_plan().await?;
+        self.plan = self.plan_from(self.read().await?).await?;
         Ok(())
     }
 
@@ -129,7 +165,18 @@ impl<'a> Run<'a> {
         self.replan_after(Duration::ZERO).await
     }
 
-    async fn read_and_plan(&self) -> Result<Plan, Failure> {
+    async fn read(&self) -> Result<(Inventory, Query), Failure> {
+        let (mut inventory, mut query) = (Inventory::default(), Query::new(&self.record.name, self.wanted()));
+        // A delete asks the objects themselves whose they are.
+        if self.options.goal == Goal::Converge {
+            query.receipts.clone_from(&self.record.receipts);
+        }
+        let kinds = self.configuration.kinds_to_read(self.options.goal, &self.policy);
+        exec::read(&self.cloud, &self.runner, &kinds, &query, &mut inventory).await?;
+        Ok((inventory, query))
+    }
+
+    async fn plan_from(&self, (mut inventory, mut query): (Inventory, Query)) -> Result<Plan, Failure> {
         let (Configuration { graph, catalog, settings, .. }, goal) = (&self.configuration, self.options.goal);
         let (owner, settled) =
             (self.record.owner(), bookkeeping::settled_phases(&self.record, &self.configuration.digest, goal));
@@ -139,13 +186,6 @@ impl<'a> Run<'a> {
         let request =
             Request { goal, graph, policy, owner: &owner, consent, is_protected, left_alone, settled, retired };
 
-        let (mut inventory, mut query) = (Inventory::default(), Query::new(&owner.name, self.wanted()));
-        // A delete asks the objects themselves whose they are.
-        if goal == Goal::Converge {
-            query.receipts.clone_from(&self.record.receipts);
-        }
-        let kinds = self.configuration.kinds_to_read(goal, policy);
-        exec::read(&self.cloud, &self.runner, &kinds, &query, &mut inventory).await?;
         plan::check_access(&inventory, graph, policy)?;
         let is_blind = !inventory.denied.is_empty();
 
@@ -194,6 +234,11 @@ impl<'a> Run<'a> {
             warnings.push(Diagnostic::warning("this turns `deletionProtection` off, from the next run on"));
         }
         warnings.append(super::versions::warnings(self));
+        if let Some(spec) = self.configuration.spec.as_ref().filter(|_| self.options.goal == Goal::Converge) {
+            for default in self.record.denied_defaults.intersection(&spec.cluster.defaults) {
+                warnings.push(defaults::warning(*default, &self.record.name));
+            }
+        }
         let is_shared_work =
             self.options.phases.len() < Phase::ALL.len() || std::env::var_os("CI").is_some_and(|ci| !ci.is_empty());
         if self.options.applying && self.options.goal == Goal::Converge && self.store.is_default && is_shared_work {
@@ -216,8 +261,59 @@ impl<'a> Run<'a> {
         errors.check().map_err(if is_refused { Failure::Error } else { Failure::Lifecycle })
     }
 
-    /// The record is stored first: whatever a run that dies has made can then be found again.
+    /// Carries out the plan. If a write that only a default asks for is denied, it tries again without that default.
     pub async fn apply(&mut self, observer: &dyn Observer) -> Result<Report, Failure> {
+        let pending = defaults::Pending::new(observer, &self.plan, &self.record);
+        let mut report = self.apply_plan(&pending).await?;
+        let finished = self.finish_without_denied_defaults(&mut report).await;
+        pending.release(&report);
+        finished.map(|()| report)
+    }
+
+    /// Rewrites the report if the second try succeeds. Otherwise the defaults were not the cause, and are kept.
+    async fn finish_without_denied_defaults(&mut self, report: &mut Report) -> Result<(), Failure> {
+        let step_of = |operation: &usize| &self.plan.steps[self.plan.operations[*operation].step];
+        let suspects: Option<BTreeSet<KopsDefault>> =
+            report.denials.iter().map(|operation| defaults::behind(step_of(operation), &self.record)).collect();
+        let (denied_before, locators) = (self.record.denied_defaults.clone(), self.record.locators.clone());
+        let mut suspects = suspects.filter(|_| self.options.goal == Goal::Converge).unwrap_or_default();
+        suspects.retain(|default| self.go_without(*default));
+        let Some(first) = suspects.first() else { return Ok(()) };
+
+        let shown = self.plan.clone();
+        let second = self.apply_again().await;
+        let outputs = std::mem::replace(&mut self.plan, shown).outputs;
+        if !second.as_ref().is_ok_and(Report::is_complete) {
+            self.record.denied_defaults = denied_before;
+            self.record.locators.extend(locators);
+            return Ok(self.store.save(&mut self.record).await?);
+        }
+        self.plan.outputs = outputs;
+        for (operation, ending) in &mut report.endings {
+            let step = &self.plan.steps[self.plan.operations[*operation].step];
+            let is_gone = self.configuration.graph.position(&step.id).is_none() && step.action != Action::Delete;
+            if is_gone || report.denials.contains(operation) {
+                let default = defaults::behind(step, &self.record).unwrap_or(*first);
+                let Diagnostic { message, help, .. } = defaults::warning(default, &self.record.name);
+                *ending = Event::Denied(format!("{message}; {help}"));
+            } else if !matches!(ending, Event::Done(_) | Event::Denied(_)) {
+                *ending = Event::Done(Duration::ZERO);
+            }
+        }
+        Ok(())
+    }
+
+    async fn apply_again(&mut self) -> Result<Report, Failure> {
+        self.configuration.follow(&self.record)?;
+        self.replan_after(Duration::ZERO).await?;
+        if self.is_surprised() {
+            self.replan_after(SECOND_LOOK).await?;
+        }
+        Box::pin(self.apply(&defaults::Unobserved)).await
+    }
+
+    /// The record is stored first: whatever a run that dies has made can then be found again.
+    async fn apply_plan(&mut self, observer: &dyn Observer) -> Result<Report, Failure> {
         self.check()?;
         if self.options.consent.prune && self.options.phases.contains(&Phase::Cluster) {
             self.record.manifests.retain(|stored| !stored.left);

@@ -18,6 +18,10 @@ sections! {
         #[serde(skip_deserializing)]
         #[schemars(skip)]
         pub region: String,
+        /// Those of the cluster's defaults that take effect, since the manifest says nothing else.
+        #[serde(skip_deserializing)]
+        #[schemars(skip)]
+        pub defaults: super::Defaults,
         /// `configBase`, split.
         #[serde(skip_deserializing)]
         #[schemars(skip)]
@@ -104,6 +108,9 @@ sections! {
         #[serde(skip_deserializing)]
         #[schemars(skip)]
         pub dns_address: String,
+        /// CoreDNS's settings, and the DNS cache on each node.
+        #[serde(rename = "kubeDNS")]
+        pub kube_dns: super::KubeDns,
         /// More names and addresses for the API's certificate.
         pub additional_sans: Vec<String>,
         /// The settings of every kubelet.
@@ -131,6 +138,12 @@ sections! {
         pub karpenter: super::Karpenter,
         /// Serves the figures for `kubectl top` and for pod autoscalers.
         pub metrics_server: MetricsServer,
+        /// Takes snapshots of persistent volumes.
+        pub snapshot_controller: super::SnapshotController,
+        /// Reports kernel and systemd problems as node conditions and events.
+        pub node_problem_detector: super::ProblemDetector,
+        /// Writes DNS records for services and ingresses.
+        pub external_dns: super::ExternalDns,
         /// Issues certificates.
         pub cert_manager: CertManager,
         /// Drains a machine before AWS takes it.
@@ -153,6 +166,10 @@ sections! {
         pub sysctl_parameters: Vec<String>,
         /// Packages to install at boot.
         pub packages: Vec<String>,
+        /// `automatic` installs security updates as they come; `external` turns that off. Default: as the image does.
+        pub update_policy: Option<super::UpdatePolicy>,
+        /// Time synchronization.
+        pub ntp: super::Ntp,
 
         /// How machines are replaced, unless their group says otherwise.
         pub rolling_update: RollingUpdate,
@@ -170,11 +187,15 @@ sections! {
         /// On GCE, the driver for persistent disks.
         #[serde(rename = "gcpPDCSIDriver")]
         pub disk_driver: DiskDriver,
+        /// With false, prov makes no storage class.
+        pub manage_storage_classes: Option<bool>,
     }
 
     pub struct DiskDriver {
         /// Whether it is installed. Default: true.
         pub enabled: Option<bool>,
+        /// Which of the storage classes is the default. Default: `balanced`.
+        pub default_storage_class_name: Option<String>,
     }
 
     pub struct Targets {
@@ -201,6 +222,8 @@ sections! {
         pub lifecycles: BTreeMap<String, crate::resource::Lifecycle>,
         /// Kubernetes manifests, by name.
         pub addons: BTreeMap<String, String>,
+        /// Helm charts, by release name.
+        pub charts: BTreeMap<String, super::Chart>,
         /// The SHA-256 of downloads, by path on their publisher's host, and of `addons`, by address.
         pub checksums: BTreeMap<String, String>,
         /// How keys and bundles are encrypted.
@@ -235,7 +258,7 @@ sections! {
     }
 
     pub struct Iam {
-        /// Lets machines pull images from ECR.
+        /// Lets machines pull images from ECR. On GCE it means nothing, as in kops.
         pub allow_container_registry: bool,
         /// The ARN of a policy that bounds every role.
         pub permissions_boundary: Option<String>,

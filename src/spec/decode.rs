@@ -5,7 +5,8 @@ use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
-use super::{Manifest, kops};
+use super::verbatim::{self, VERBATIM};
+use super::{Manifest, kops, misplaced};
 use crate::diag::{Diagnostic, Diagnostics, nearest, suggest};
 use crate::yaml::{Data, Entry, Node};
 
@@ -69,6 +70,7 @@ impl Decoder<'_> {
             return None;
         }
         let expected = match (type_of(schema), &node.data) {
+            ("object", Data::Map(_)) if schema[VERBATIM] == true => return Some(verbatim::to_json(node)),
             ("object", Data::Map(entries)) => return Some(self.object(entries, schema, path)),
             ("array", Data::List(items)) => return Some(self.list(items, &schema["items"], path)),
             ("string", Data::Scalar { text, .. }) if schema["enum"].is_array() => {
@@ -173,13 +175,22 @@ impl Decoder<'_> {
         if kops::is_done_anyway(&path, &entry.value) {
             return;
         }
+        if let Some(reason) = kops::harmless(&path) {
+            let warning = Diagnostic::warning(format!("`{}` has no effect", shown(&path)));
+            return self.problems.push(warning.at(&entry.key_span).help(format!("{reason}; remove it")));
+        }
         if kops::is_partly_done(&path) && matches!(entry.value.data, Data::Map(_)) {
             return entry.value.entries().iter().for_each(|inner| self.unknown(inner, &path, &[]));
         }
         let message = format!("`{}` is a kops field that prov does not implement", shown(&path));
         let inside: Vec<&str> = entry.value.entries().iter().map(|inner| inner.key.as_str()).collect();
         let label = if inside.is_empty() { String::new() } else { format!("with {}", inside.join(", ")) };
-        let refusal = self.manifest.loss(message, "remove it", kops::without(&path), shown(&path));
+        let refusal = match kops::protection(&path) {
+            Some(lost) => {
+                self.manifest.loss(message, &format!("remove it only if you accept that {lost}"), lost, shown(&path))
+            }
+            None => self.manifest.loss(message, "remove it", kops::without(&path), shown(&path)),
+        };
         self.problems.push(refusal.at(&entry.key_span).label(label));
         self.find_misspellings(&entry.value, &path);
     }
@@ -198,6 +209,14 @@ impl Decoder<'_> {
     }
 
     fn misspelt<'a>(&mut self, entry: &Entry, path: &str, real: impl IntoIterator<Item = &'a str>) {
+        let real: Vec<&str> = real.into_iter().collect();
+        let is_in_other_case = real.iter().any(|name| name.eq_ignore_ascii_case(&entry.key));
+        let parent = path.strip_suffix(entry.key.as_str()).unwrap_or(path).trim_end_matches('.');
+        if !is_in_other_case && let Some(place) = misplaced::right_place(parent, &entry.key) {
+            let (message, advice) = (format!("`{}` is at the wrong level", shown(path)), format!("move it to {place}"));
+            let refusal = self.manifest.loss(message, &advice, "it has no effect", shown(path));
+            return self.problems.push(refusal.at(&entry.key_span));
+        }
         let advice = nearest(&entry.key, real).map_or("remove it".to_owned(), |near| format!("did you mean `{near}`?"));
         let remark =
             if self.manifest.kind == super::ManifestKind::Stack { "" } else { ": kops does not have it either" };

@@ -16,12 +16,19 @@ sections! {
         pub memory_request: Option<String>,
         /// Of kops's etcd-manager, the backups of `main`.
         pub manager: EtcdBackups,
+        /// Where kops would put the backups.
+        pub backups: EtcdBackupStore,
+    }
+
+    pub struct EtcdBackupStore {
+        /// prov's snapshots go beside the boot files, so any place but kops's usual one gives a warning.
+        pub backup_store: Option<String>,
     }
 
     pub struct EtcdBackups {
-        /// The time between snapshots, as `prov.etcdSnapshots.everyMinutes`.
+        /// The time between snapshots. Default: `15m`.
         pub backup_interval: Option<String>,
-        /// For how many days every snapshot is kept.
+        /// Over how many days the snapshots are thinned out. Default: 90.
         #[schemars(range(min = 1, max = 3650))]
         pub backup_retention_days: Option<i32>,
     }

@@ -16,9 +16,12 @@ macro_rules! choices {
     )*};
 }
 
+mod charts;
 mod cluster;
 mod components;
 mod decode;
+mod defaults;
+mod dns;
 pub mod edit;
 mod etcd;
 mod group;
@@ -26,6 +29,7 @@ mod identity;
 mod karpenter;
 mod kops;
 mod manifest;
+mod misplaced;
 mod network;
 mod node;
 mod pod_network;
@@ -38,11 +42,15 @@ pub mod scaffold;
 mod scaling;
 pub mod schema;
 mod stack;
+mod verbatim;
 
 use std::collections::BTreeMap;
 
+pub use charts::*;
 pub use cluster::*;
 pub use components::*;
+pub use defaults::*;
+pub use dns::*;
 pub use etcd::*;
 pub use group::*;
 pub use identity::*;
@@ -53,11 +61,12 @@ pub use manifest::{
 pub use network::*;
 pub use node::*;
 pub use pod_network::*;
-pub use resolve::{check_cluster_name, resolve};
+pub use resolve::{check_cluster_name, resolve, resolve_with};
 pub use runtime::*;
 pub use scaling::*;
 use serde_json::json;
 pub use stack::*;
+pub use verbatim::Verbatim;
 
 use crate::value::{Map, Value};
 

@@ -60,6 +60,11 @@ sections! {
         pub environment: BTreeMap<String, String>,
     }
 
+    pub struct Ntp {
+        /// True installs chrony and points it at the cloud's time server. Otherwise the image's own setup stays.
+        pub managed: bool,
+    }
+
     pub struct Encryption {
         /// Encrypts keys and bundles in S3 with this key, not with S3's own.
         pub kms_key_id: Option<String>,
@@ -74,6 +79,10 @@ sections! {
         /// How many are kept. Default: 48.
         #[schemars(range(min = 1, max = 10000))]
         pub keep: Option<i32>,
+        /// In place of `keep`: the snapshots are thinned out over this many days.
+        #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+        #[schemars(skip)]
+        pub thinned_over_days: Option<i32>,
     }
 }
 

@@ -16,7 +16,8 @@ This page is generated: `PROV_UPDATE_DOCS=1 cargo test --lib reference` writes i
 ";
 
 fn properties(schema: &Json) -> Option<&serde_json::Map<String, Json>> {
-    schema.get("items").unwrap_or(schema).get("properties")?.as_object().filter(|all| !all.is_empty())
+    let of_values = schema.get("additionalProperties").filter(|values| values.is_object());
+    schema.get("items").or(of_values).unwrap_or(schema).get("properties")?.as_object().filter(|all| !all.is_empty())
 }
 
 fn type_name(schema: &Json) -> String {
@@ -60,14 +61,18 @@ impl Page {
         self.written.push((rows, title));
         let inner = |name: &str| format!("{path}.{name}");
         let (mut fixed, mut refused, mut partly) = (Vec::new(), Vec::new(), Vec::new());
+        let mut harmless = Vec::new();
         for (name, field) in lacking {
             match kops::done_anyway(&inner(name)) {
                 Some(values) => fixed.push(format!("`{name}: {}`", values.join("` or `"))),
+                None if kops::harmless(&inner(name)).is_some() => harmless.push(format!("`{name}`")),
                 None if kops::is_partly_done(&inner(name)) => partly.push((name, field)),
                 None => refused.push(format!("`{name}`")),
             }
         }
-        for (heading, names) in [("Only as `prov` does anyway", fixed), ("Refused", refused)] {
+        for (heading, names) in
+            [("Only as `prov` does anyway", fixed), ("With a warning, and no effect", harmless), ("Refused", refused)]
+        {
             self.text.extend((!names.is_empty()).then(|| format!("\n{heading}: {}.\n", names.join(", "))));
         }
         honoured.into_iter().chain(partly).for_each(|(name, field)| self.section(field, &inner(name)));

@@ -4,6 +4,13 @@ use std::collections::BTreeMap;
 
 sections! {
     pub struct Containerd {
+        /// Its release, 1.7 or later. Default: the pinned one.
+        pub version: Option<String>,
+        /// The program that starts containers.
+        pub runc: Runc,
+        /// NVIDIA's driver, container runtime and device plugin, for the groups whose instances have GPUs.
+        #[serde(rename = "nvidiaGPU")]
+        pub nvidia: Nvidia,
         /// The addresses to try first, by registry. `*` is every other registry.
         pub registry_mirrors: BTreeMap<String, Vec<String>>,
         /// More settings, by their dotted TOML keys, for version 2 or 3 of the configuration.
@@ -26,6 +33,27 @@ sections! {
         #[serde(skip_deserializing)]
         #[schemars(skip)]
         pub settings: BTreeMap<String, String>,
+    }
+
+    pub struct Runc {
+        /// Its release. Default: the pinned one.
+        pub version: Option<String>,
+    }
+
+    pub struct Nvidia {
+        /// Installs them.
+        pub enabled: Option<bool>,
+        /// The driver's Ubuntu package. Default: `nvidia-driver-535-server`.
+        pub package: Option<String>,
+        /// The device plugin's image, in place of the pinned one.
+        pub image: Option<String>,
+        /// Serves the GPUs' metrics for Prometheus.
+        pub dcgm_exporter: DcgmExporter,
+    }
+
+    pub struct DcgmExporter {
+        /// Installs it.
+        pub enabled: bool,
     }
 
     pub struct Nri {

@@ -29,6 +29,7 @@ pub fn of_spec(kind: ManifestKind) -> Json {
 fn lacking(path: &str) -> Json {
     let description = match kops::done_anyway(path) {
         Some(values) => format!("prov takes only what it does anyway: {}.", values.join(", ")),
+        None if let Some(reason) = kops::harmless(path) => format!("It has no effect, and warns: {reason}."),
         None if kops::is_partly_done(path) => {
             "prov takes only those of its fields that ask for what it does anyway.".to_owned()
         }

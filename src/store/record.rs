@@ -9,10 +9,12 @@ use crate::diag::{Diagnostic, Diagnostics, Source};
 use crate::model::Overlay;
 use crate::plugin::Description;
 use crate::resource::{Lifecycle, Locator, Owner, Phase};
-use crate::spec::{Allocations, Manifest, ManifestKind, parse_manifests};
+use crate::spec::{Allocations, Defaults, KopsDefault, Manifest, ManifestKind, parse_manifests};
 use crate::value::Map;
 
-const FORMAT_VERSION: u64 = 1;
+/// Version 2 adds `defaults`, `deniedDefaults` and `checksums`. A record with none of them is written as version 1, so
+/// that a team with an older prov can go on using it.
+const FORMAT_VERSION: u64 = 2;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -29,6 +31,15 @@ pub struct ClusterRecord {
     pub overlays: Vec<Overlay>,
     pub feature_flags: BTreeMap<String, bool>,
     pub allocations: Allocations,
+    /// Those of kops's defaults that it was created with, or that `upgrade cluster` has accepted since.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub defaults: Defaults,
+    /// Those of them that an apply was denied the permissions for, and goes without.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub denied_defaults: Defaults,
+    /// What publishers gave for the downloads that prov's own table lacks, by path.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub checksums: BTreeMap<String, String>,
     /// Where to look for resources that no tag search finds, should they leave the manifest.
     pub locators: BTreeSet<Locator>,
     /// The digest of the configuration that each phase last applied; empty while an apply is unfinished.
@@ -157,12 +168,11 @@ impl StoredManifest {
 
 impl ClusterRecord {
     pub fn new(name: &str) -> Self {
-        Self {
-            format_version: FORMAT_VERSION,
-            name: name.to_owned(),
-            id: uuid::Uuid::new_v4().to_string(),
-            ..Self::default()
+        let mut record = Self { name: name.to_owned(), id: uuid::Uuid::new_v4().to_string(), ..Self::default() };
+        if !record.is_stack() {
+            record.defaults = KopsDefault::all();
         }
+        record
     }
 
     pub fn owner(&self) -> Owner {
@@ -217,12 +227,14 @@ impl ClusterRecord {
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
-        let Some(mut content) = self.set_aside.clone() else {
-            return serde_json::to_vec_pretty(self).unwrap_or_default();
-        };
-        let mut stored = Self { set_aside: None, ..self.clone() };
-        content.swap_with(&mut stored);
-        stored.encode()
+        let mut stored = Self { set_aside: None, stored: None, ..self.clone() };
+        if let Some(mut content) = self.set_aside.clone() {
+            content.swap_with(&mut stored);
+        }
+        let fits_version_1 =
+            stored.defaults.is_empty() && stored.denied_defaults.is_empty() && stored.checksums.is_empty();
+        stored.format_version = if fits_version_1 { 1 } else { FORMAT_VERSION };
+        serde_json::to_vec_pretty(&stored).unwrap_or_default()
     }
 
     pub(super) fn decode(content: &[u8], name: &str, path: &str) -> Result<Self, Diagnostics> {

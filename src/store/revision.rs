@@ -9,10 +9,11 @@ use super::{ClusterRecord, Store, StoredManifest};
 use crate::diag::Diagnostic;
 use crate::model::Overlay;
 use crate::resource::Phase;
-use crate::spec::Allocations;
+use crate::spec::{Allocations, Defaults};
 use crate::value::Value;
 
-const FORMAT_VERSION: u64 = 1;
+/// Version 2 adds `defaults` and `checksums`. As with the record, a revision with neither is written as version 1.
+const FORMAT_VERSION: u64 = 2;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -56,14 +57,19 @@ pub struct RevisionContent {
     pub overlays: Vec<Overlay>,
     pub feature_flags: BTreeMap<String, bool>,
     pub allocations: Allocations,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub defaults: Defaults,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub checksums: BTreeMap<String, String>,
     /// With every default filled in.
     pub spec: Value,
 }
 
 impl RevisionContent {
     pub fn of(record: &ClusterRecord, spec: Value) -> Self {
-        let ClusterRecord { manifests, overlays, feature_flags, allocations, .. } = record.clone();
-        Self { format_version: FORMAT_VERSION, manifests, overlays, feature_flags, allocations, spec }
+        let ClusterRecord { manifests, overlays, feature_flags, allocations, defaults, checksums, .. } = record.clone();
+        let format_version = if defaults.is_empty() && checksums.is_empty() { 1 } else { FORMAT_VERSION };
+        Self { format_version, manifests, overlays, feature_flags, allocations, defaults, checksums, spec }
     }
 
     /// Trades places with the record's configuration.
@@ -72,6 +78,7 @@ impl RevisionContent {
         std::mem::swap(&mut self.overlays, &mut record.overlays);
         std::mem::swap(&mut self.feature_flags, &mut record.feature_flags);
         std::mem::swap(&mut self.allocations, &mut record.allocations);
+        std::mem::swap(&mut self.defaults, &mut record.defaults);
     }
 
     fn decode(content: &[u8], path: &str) -> Result<Self, Diagnostic> {

@@ -146,6 +146,14 @@ impl Node {
     /// The tree in a form that can be edited and printed, with its keys in their written order.
     pub fn to_editable(&self) -> serde_yaml::Value {
         match &self.data {
+            // A fraction must not gain quotes, which would make it text among a chart's values.
+            Data::Scalar { text, plain: true }
+                if let Ok(number) = text.parse::<f64>()
+                    && text.contains('.')
+                    && number.to_string() == *text =>
+            {
+                number.into()
+            }
             Data::Scalar { .. } => serde_yaml::to_value(self.scalar()).unwrap_or_default(),
             Data::List(items) => serde_yaml::Value::Sequence(items.iter().map(Self::to_editable).collect()),
             Data::Map(entries) => serde_yaml::Value::Mapping(

@@ -55,6 +55,8 @@ impl Basis {
         }
         let flags = draft.configuration.features().into_iter();
         models.extend(flags.map(|(name, state)| (format!("the feature flag {name}"), state.to_string())));
+        let defaults = Value::of(&draft.record.defaults);
+        models.extend(defaults.items().iter().map(|default| (format!("the default {default}"), String::new())));
         Self { stored, spec: manifest_digests(&draft.record), models }
     }
 

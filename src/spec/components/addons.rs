@@ -49,7 +49,32 @@ pub const AUTOSCALER: &[Row] = &[
     ("skipNodesWithSystemPods", Bool, "--skip-nodes-with-system-pods"),
 ];
 
-pub const METRICS_SERVER: &[Row] = &[ENABLED, IMAGE];
+pub const METRICS_SERVER: &[Row] = &[
+    ENABLED,
+    IMAGE,
+    (
+        "insecure",
+        Bool,
+        "=With false, the CA signs the kubelets' serving certificates, and it verifies them. Default: true.",
+    ),
+];
+
+pub const SNAPSHOT_CONTROLLER: &[Row] =
+    &[ENABLED, ("installDefaultClass", Bool, "=Makes a default VolumeSnapshotClass for the cloud's volume driver.")];
+
+pub const PROBLEM_DETECTOR: &[Row] = &[ENABLED, IMAGE];
+
+pub const EXTERNAL_DNS: &[Row] = &[
+    ("disable", Bool, "=The same as `provider: none`."),
+    ("priorityClassName", Text, "=Its pod's priority class. Default: `system-cluster-critical`."),
+    (
+        "provider",
+        Choice(&["dns-controller", "external-dns", "none"]),
+        "=The first two both install ExternalDNS, which also reads dns-controller's annotations.",
+    ),
+    ("watchIngress", Bool, "=Whether ingresses get records. Default: true only with `provider: external-dns`."),
+    ("watchNamespace", Text, "=The one namespace that it watches. Default: all."),
+];
 
 pub const CERT_MANAGER: &[Row] = &[
     ("defaultIssuer", Text, "=The ClusterIssuer for ingresses that name none."),
@@ -73,7 +98,7 @@ pub const TERMINATION_HANDLER: &[Row] = &[
     ),
     ("enableScheduledEventDraining", Bool, "$ENABLE_SCHEDULED_EVENT_DRAINING"),
     ("enableSpotInterruptionDraining", Bool, "$ENABLE_SPOT_INTERRUPTION_DRAINING"),
-    ("enabled", Bool, "=Installs it. Default: true, if the section is there."),
+    ("enabled", Bool, "=Installs it. Default: true, but not beside Karpenter."),
     ("excludeFromLoadBalancers", Bool, "$EXCLUDE_FROM_LOAD_BALANCERS"),
     ("managedASGTag", Text, "=The tag of the machines that it drains. Default: the cluster's ownership tag."),
     ("memoryLimit", Quantity, "resources.limits.memory"),

@@ -183,6 +183,9 @@ components! {
     CloudController: [CLOUD_CONTROLLER];
     Autoscaler: [AUTOSCALER, REQUESTS];
     MetricsServer: [METRICS_SERVER];
+    SnapshotController: [SNAPSHOT_CONTROLLER];
+    ProblemDetector: [PROBLEM_DETECTOR, REQUESTS, LIMITS];
+    ExternalDns: [EXTERNAL_DNS];
     CertManager: [CERT_MANAGER];
     TerminationHandler: [TERMINATION_HANDLER, REQUESTS];
     BalancerController: [BALANCER_CONTROLLER, REQUESTS, LIMITS];

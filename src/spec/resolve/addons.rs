@@ -36,6 +36,8 @@ pub fn resolve(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
     switch! {
         "clusterAutoscaler": cluster.cluster_autoscaler;
         "metricsServer": cluster.metrics_server;
+        "snapshotController": cluster.snapshot_controller;
+        "nodeProblemDetector": cluster.node_problem_detector;
         "certManager": cluster.cert_manager;
         "nodeTerminationHandler": cluster.node_termination_handler.get_or_insert_default();
         "awsLoadBalancerController": cluster.aws_load_balancer_controller;
@@ -56,6 +58,28 @@ pub fn resolve(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
             report.unsupported(name, "its webhook needs a certificate", "set `certManager.enabled: true`", instead);
             settings.clear();
         }
+    }
+}
+
+/// It runs once the cluster's DNS type is known. prov writes the API's records itself, whatever this says.
+pub fn resolve_external_dns(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
+    let has_dns = cluster.has_dns();
+    let settings = &mut cluster.external_dns.0;
+    let provider = settings.get("provider").and_then(Json::as_str).unwrap_or("dns-controller");
+    let watches_ingresses = provider == "external-dns";
+    let is_off = provider == "none" || settings.remove("disable") == Some(true.into());
+    if is_off || settings.is_empty() {
+        return settings.clear();
+    }
+    if !has_dns {
+        let message = "ExternalDNS is not installed, since the cluster uses no DNS zone";
+        report.warning("externalDns", message, "set `topology.dns.type`, or remove this");
+        return settings.clear();
+    }
+    settings.entry("watchIngress".into()).or_insert(watches_ingresses.into());
+    if cluster.dns_zone.is_none() && !cluster.is_on_gce() {
+        let message = format!("ExternalDNS may write only the names under {}", cluster.name);
+        report.warning("externalDns", message, "set `dnsZone` to let it write in the whole zone");
     }
 }
 

@@ -1,6 +1,7 @@
 //! The cluster's name, cloud, version, storage, labels and SSH key.
 
 use super::report::{Report, is_dns_name};
+use crate::resource::{Tags, cluster_tag};
 use crate::spec::{ClusterSpec, Storage};
 
 /// `kubernetes.io/cluster/<name>` must fit a tag key of 128 characters.
@@ -33,14 +34,13 @@ pub fn resolve(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
     if let Err(message) = check_cluster_name(&cluster.name) {
         report.error("metadata.name", message, "");
     }
+    drop_ownership_labels(&mut cluster.cloud_labels, &cluster.name);
     resolve_version(cluster, report);
     resolve_storage(cluster, report);
     check_target(cluster, report);
     if cluster.is_on_gce() {
         return super::gce::resolve_basics(cluster, report);
     }
-    // Only GCE's settings are in it.
-    cluster.cloud_config = None;
     report.labels("cloudLabels", &cluster.cloud_labels, 0);
     // IAM and load balancers take fewer characters in tags than EC2 does.
     let fits = |text: &str| text.chars().all(|c| c.is_alphanumeric() || " _.:/=+-@".contains(c));
@@ -48,6 +48,12 @@ pub fn resolve(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
         let message = format!("IAM refuses a character in the label `{key}`");
         report.error(&format!("cloudLabels.{key}"), message, "use letters, digits, spaces and `_.:/=+-@`");
     }
+}
+
+/// The cluster autoscaler's manual tells people to add these, and every resource has them anyway.
+pub fn drop_ownership_labels(labels: &mut Tags, cluster: &str) {
+    let own = [(cluster_tag(cluster), "owned"), ("KubernetesCluster".to_owned(), cluster)];
+    labels.retain(|key, value| !own.contains(&(key.clone(), value.as_str())));
 }
 
 fn check_target(cluster: &ClusterSpec, report: &mut Report<'_>) {

@@ -13,7 +13,7 @@ const AWS_CLUSTER: &str = "DisableSubnetTags additionalNetworkCIDRs additionalPo
     authentication.aws awsLoadBalancerController certManager.hostedZoneIDs
     cloudConfig.awsEBSCSIDriver clusterAutoscaler.awsUseStaticInstanceList egressProxy prov.enabledMetrics
     etcdClusters.etcdMembers.volumeIops etcdClusters.etcdMembers.volumeThroughput externalPolicies
-    iam.allowContainerRegistry iam.permissionsBoundary iam.serviceAccountExternalPermissions
+    iam.permissionsBoundary iam.serviceAccountExternalPermissions
     iam.useServiceAccountExternalPermissions karpenter networking.amazonvpc nodeTerminationHandler podIdentityWebhook
     serviceAccountIssuerDiscovery
     sshKeyName subnets.additionalRoutes subnets.ipv6CIDR subnets.publicIP

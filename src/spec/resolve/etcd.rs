@@ -8,7 +8,6 @@ use crate::spec::components::is_quantity;
 use crate::spec::{ClusterSpec, EtcdCluster, GroupRole, GroupSpec};
 
 const DEFAULT_SIZE: i32 = 20;
-const MOST_SNAPSHOTS: i32 = 10_000;
 
 /// Members are held against `groups` when all of those are known.
 pub fn resolve(cluster: &mut ClusterSpec, groups: Option<&Vec<GroupSpec>>, report: &mut Report<'_>) {
@@ -40,49 +39,8 @@ pub fn resolve(cluster: &mut ClusterSpec, groups: Option<&Vec<GroupSpec>>, repor
             check_groups(etcd, groups, &format!("{path}.etcdMembers"), report);
         }
     }
-    resolve_snapshots(cluster, report);
+    super::snapshots::resolve(cluster, report);
     cluster.etcd_clusters.retain(is_supported);
-}
-
-fn resolve_snapshots(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
-    let own = &mut cluster.prov.etcd_snapshots;
-    for (position, etcd) in
-        cluster.etcd_clusters.iter().enumerate().filter(|(_, etcd)| etcd.manager != Default::default())
-    {
-        let path = format!("etcdClusters.{position}.manager");
-        if etcd.name != "main" {
-            let message = format!("prov takes no snapshots of `{}`", etcd.name);
-            let instead = "that cluster starts empty after a restore";
-            // kops writes a retention into every manifest. It asks for no snapshot, and none is kept for longer.
-            match etcd.manager.backup_interval {
-                None => report.warning(&path, message, format!("{instead}; remove it")),
-                Some(_) => report.unsupported(&path, message, "remove it", instead),
-            }
-        } else if *own != Default::default() {
-            report.unsupported(&path, "`prov.etcdSnapshots` says this too", "keep one of them", "it has no effect");
-        } else {
-            let interval = etcd.manager.backup_interval.as_deref().unwrap_or("1h");
-            let minutes = humantime::parse_duration(interval).map_or(0, |time| time.as_secs() / 60);
-            let Some(minutes) = i32::try_from(minutes).ok().filter(|minutes| (1..=10_080).contains(minutes)) else {
-                report.error(
-                    &format!("{path}.backupInterval"),
-                    "snapshots cannot come at this interval",
-                    "use 1m to 168h",
-                );
-                continue;
-            };
-            own.every_minutes = Some(minutes);
-            own.keep = etcd.manager.backup_retention_days.map(|days| (days * 24 * 60 + minutes - 1) / minutes);
-            if let Some(count) = own.keep.take_if(|count| *count > MOST_SNAPSHOTS) {
-                let (message, instead) =
-                    (format!("that would be {count} snapshots"), format!("{MOST_SNAPSHOTS} are kept"));
-                report.unsupported(&format!("{path}.backupRetentionDays"), message, "take or keep fewer", &instead);
-                own.keep = Some(MOST_SNAPSHOTS);
-            }
-        }
-    }
-    own.every_minutes.get_or_insert(60);
-    own.keep.get_or_insert(48);
 }
 
 fn is_supported(etcd: &EtcdCluster) -> bool {

@@ -10,9 +10,13 @@ use crate::diag::suggest;
 use crate::names::{is_gce_name, label};
 use crate::resource::{Tags, is_reserved_tag};
 use crate::spec::ranges::overlap;
-use crate::spec::{Allocations, ClusterSpec, GroupRole, GroupSpec, Placement, Roles, Subnet, SubnetType, VolumeType};
+use crate::spec::{
+    Allocations, ClusterSpec, GroupRole, GroupSpec, KopsDefault, Placement, Roles, Subnet, SubnetType, VolumeType,
+};
 
 const DEFAULT_NETWORK: &str = "10.0.0.0/16";
+/// prov's own, and then kops's.
+const STORAGE_CLASSES: [&str; 5] = ["balanced", "balanced-csi", "balanced-storage", "ssd-csi", "standard-csi"];
 const ARM_SERIES: [&str; 4] = ["t2a", "c4a", "n4a", "a4x"];
 /// These take no persistent disks.
 const HYPERDISK_SERIES: [&str; 8] = ["n4", "n4a", "n4d", "c4", "c4a", "c4d", "m4", "a4x"];
@@ -81,6 +85,21 @@ pub fn resolve_basics(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
     fit_labels(&mut cluster.cloud_labels, 0, report);
     let config = cluster.cloud_config.get_or_insert_default();
     config.disk_driver.enabled.get_or_insert(true);
+    if let Some(class) = config.disk_driver.default_storage_class_name.as_deref() {
+        let has_kops_classes = cluster.defaults.contains(&KopsDefault::StorageClasses);
+        let classes = if has_kops_classes { &STORAGE_CLASSES[..] } else { &STORAGE_CLASSES[..1] };
+        if !classes.contains(&class) {
+            let message = format!("the cluster has no storage class `{class}`");
+            let advice = suggest(class, classes.iter().copied());
+            report.unsupported(
+                "cloudConfig.gcpPDCSIDriver.defaultStorageClassName",
+                message,
+                &advice,
+                "it is `balanced`",
+            );
+            config.disk_driver.default_storage_class_name = None;
+        }
+    }
     if let Some(email) = config.gce_service_account.as_ref().filter(|email| *email != "default" && !is_account(email)) {
         let message = format!("`{email}` is not a service account");
         report.error("cloudConfig.gceServiceAccount", message, "give its email address, or `default`");

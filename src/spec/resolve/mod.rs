@@ -3,9 +3,13 @@
 mod addons;
 mod api;
 mod basics;
+mod charts;
 mod clouds;
+mod defaults;
+mod dns;
 mod etcd;
 mod gce;
+mod gpu;
 mod group;
 mod iam;
 mod identity;
@@ -13,12 +17,15 @@ mod ipv6;
 mod karpenter;
 mod network;
 mod node;
+mod operating_system;
 mod pod_network;
 mod pod_ranges;
+mod removed;
 mod report;
 mod rolling;
 mod runtime;
 mod scaling;
+mod snapshots;
 
 pub use basics::check_cluster_name;
 #[cfg(test)]
@@ -27,12 +34,25 @@ pub(super) use gce::region_of as gce_region_of;
 use report::Report;
 
 use super::decode::{decode, schema_of};
-use super::{Allocations, ClusterSpec, GroupSpec, Manifest, ManifestKind, Spec, SshCredentialSpec};
+use super::{
+    Allocations, ClusterSpec, Defaults, GroupSpec, KopsDefault, Manifest, ManifestKind, Spec, SshCredentialSpec,
+};
 use crate::diag::{Diagnostic, Diagnostics};
+
+/// Resolves manifests as those of a new cluster, with every default.
+pub fn resolve(
+    manifests: &[Manifest],
+    allocations: &Allocations,
+    whole: bool,
+    problems: &mut Diagnostics,
+) -> Result<Spec, Diagnostics> {
+    resolve_with(&KopsDefault::all(), manifests, allocations, whole, problems)
+}
 
 /// Resolves one cluster's manifests. `whole` is false while a cluster is being stored piece by piece, when its
 /// groups may be missing. Warnings are added to `problems`; errors are returned with them.
-pub fn resolve(
+pub fn resolve_with(
+    accepted: &Defaults,
     manifests: &[Manifest],
     allocations: &Allocations,
     whole: bool,
@@ -51,6 +71,7 @@ pub fn resolve(
     if !basics::resolve_cloud(&mut cluster, report) {
         return Err(std::mem::take(problems));
     }
+    defaults::resolve(&mut cluster, accepted);
     basics::resolve(&mut cluster, report);
     let allocations = match is_gce {
         true => gce::resolve_network(&mut cluster, allocations, report),
@@ -59,6 +80,9 @@ pub fn resolve(
 
     node::resolve(&mut cluster, report);
     pod_network::resolve(&mut cluster, report);
+    dns::resolve(&mut cluster, report);
+    removed::check(&cluster, report);
+    charts::resolve(&mut cluster, report);
     runtime::resolve(&mut cluster, report);
     identity::resolve(&mut cluster, report);
     addons::resolve(&mut cluster, report);
@@ -70,6 +94,8 @@ pub fn resolve(
     for manifest in of_kind(ManifestKind::InstanceGroup) {
         let mut group: GroupSpec = decode(manifest, &schema, problems);
         group.name.clone_from(&manifest.name);
+        basics::drop_ownership_labels(&mut group.cloud_labels, &cluster.name);
+        gpu::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
         karpenter::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
         scaling::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
         let resolve_group = if is_gce { gce::resolve_group } else { group::resolve };
@@ -77,13 +103,18 @@ pub fn resolve(
         node::resolve_group(&mut group, &mut Report::new(manifest, problems));
         pod_network::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
         runtime::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
+        dns::check_group(&group, &cluster, &mut Report::new(manifest, problems));
+        removed::check_group(&cluster, &mut Report::new(manifest, problems));
+        operating_system::check_group(&group, &mut Report::new(manifest, problems));
         rolling::resolve_group(&mut group, &cluster.rolling_update, &mut Report::new(manifest, problems));
         groups.push(group);
     }
     groups.sort_by(|a, b| a.name.cmp(&b.name));
 
     let report = &mut Report::new(manifest, problems);
+    defaults::resolve_bastion(&mut cluster, &groups, accepted, report);
     api::resolve(&mut cluster, &groups, report);
+    addons::resolve_external_dns(&mut cluster, report);
     let finish = if is_gce { gce::finish } else { iam::resolve };
     finish(&mut cluster, &groups, report);
     etcd::resolve(&mut cluster, whole.then_some(&groups), report);

@@ -55,9 +55,13 @@ pub fn resolve_group(group: &mut GroupSpec, report: &mut Report<'_>) {
     resolve_extras(&mut group.file_assets, &mut group.hooks, &group.sysctl_parameters, "group", report);
     let is_configured = !(group.kubelet.0.is_empty() && group.file_assets.is_empty() && group.hooks.is_empty());
     if group.is(GroupRole::Bastion)
-        && (is_configured || !group.sysctl_parameters.is_empty() || !group.packages.is_empty())
+        && (is_configured
+            || !group.sysctl_parameters.is_empty()
+            || !group.packages.is_empty()
+            || group.update_policy.is_some())
     {
-        let message = "a bastion takes no `kubelet`, `fileAssets`, `hooks`, `sysctlParameters` or `packages`";
+        let message =
+            "a bastion takes no `kubelet`, `fileAssets`, `hooks`, `sysctlParameters`, `packages` or `updatePolicy`";
         report.unsupported("role", message, "use `additionalUserData`", "they have no effect");
     }
 }
@@ -107,12 +111,7 @@ fn check_sources(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
             report.error(&format!("addons.{position}.manifest"), "machines cannot fetch this addon", help);
         }
     }
-    for (path, _) in cluster
-        .prov
-        .checksums
-        .iter()
-        .filter(|(_, sum)| sum.len() != 64 || sum.contains(|c: char| !"0123456789abcdef".contains(c)))
-    {
+    for (path, _) in cluster.prov.checksums.iter().filter(|(_, sum)| !crate::names::is_sha256(sum)) {
         report.error(&format!("prov.checksums.{path}"), "this is not a SHA-256", "give 64 lowercase hex digits");
     }
     let is_used = |url: &String| cluster.addons.iter().any(|addon| addon.manifest == *url);

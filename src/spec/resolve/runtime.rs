@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::report::{Report, is_dns_name};
 use crate::spec::components::is_duration;
-use crate::spec::{ClusterSpec, Containerd, GroupRole, GroupSpec};
+use crate::spec::{ClusterSpec, Containerd, GroupRole, GroupSpec, Runc};
 
 const OLD_PLUGIN: &str = r#"plugins."io.containerd.grpc.v1.cri""#;
 const NEW_PLUGINS: [&str; 2] =
@@ -46,7 +46,26 @@ fn toml_value(text: &str, is_quoted: bool) -> String {
     if is_number || ["true", "false"].contains(&text) { text.to_owned() } else { json!(text).to_string() }
 }
 
+fn check_releases(containerd: &mut Containerd, report: &mut Report<'_>) {
+    // Before 1.7, containerd has neither a default folder of hosts nor the NRI settings.
+    let releases =
+        [("version", &mut containerd.version, (1, 7)), ("runc.version", &mut containerd.runc.version, (1, 1))];
+    for (path, given, (major, minor)) in releases {
+        let Some(given) = given else { continue };
+        match semver::Version::parse(given.trim_start_matches('v')) {
+            Ok(version) if (version.major, version.minor) >= (major, minor) => *given = version.to_string(),
+            _ => {
+                let message = format!("prov cannot install the release `{given}`");
+                let advice = format!("give all three numbers of {major}.{minor} or later, or remove it");
+                report.unsupported(&format!("containerd.{path}"), message, &advice, "nodes get the pinned release");
+                given.clear();
+            }
+        }
+    }
+}
+
 fn check_containerd(containerd: &mut Containerd, report: &mut Report<'_>) {
+    check_releases(containerd, report);
     let mut additions = BTreeMap::new();
     for (key, value) in &containerd.config_additions {
         let path = format!("containerd.configAdditions.{key}");
@@ -115,6 +134,8 @@ fn gather_settings(containerd: &mut Containerd, report: &mut Report<'_>) {
         true => [format!("{}.pinned_images.sandbox", NEW_PLUGINS[0]), format!("{}.enable_selinux", NEW_PLUGINS[1])],
         false => [format!("{OLD_PLUGIN}.sandbox_image"), format!("{OLD_PLUGIN}.enable_selinux")],
     };
+    let nvidia = format!("{}.containerd.runtimes.nvidia", if is_new { NEW_PLUGINS[1] } else { OLD_PLUGIN });
+    let has_gpu = containerd.nvidia.enabled == Some(true) && containerd.config_override.is_none();
     let nri = containerd.nri.clone().unwrap_or_default();
     let fields = [
         ("version".into(), json!(is_new.then_some(3))),
@@ -123,6 +144,9 @@ fn gather_settings(containerd: &mut Containerd, report: &mut Report<'_>) {
         ("debug.level".into(), json!(containerd.log_level)),
         (sandbox, json!(containerd.sandbox_image)),
         (selinux, json!(containerd.selinux_enabled)),
+        (format!("{nvidia}.runtime_type"), json!(has_gpu.then_some("io.containerd.runc.v2"))),
+        (format!("{nvidia}.options.BinaryName"), json!(has_gpu.then_some("/usr/bin/nvidia-container-runtime"))),
+        (format!("{nvidia}.options.SystemdCgroup"), json!(has_gpu.then_some(true))),
         (format!("{NRI}.disable"), json!(containerd.nri.as_ref().map(|nri| nri.enabled == Some(false)))),
         (format!("{NRI}.plugin_registration_timeout"), json!(nri.plugin_registration_timeout)),
         (format!("{NRI}.plugin_request_timeout"), json!(nri.plugin_request_timeout)),
@@ -180,6 +204,9 @@ pub fn resolve_group(group: &mut GroupSpec, cluster: &ClusterSpec, report: &mut 
     check_containerd(&mut group.containerd, report);
     let (own, base) = (std::mem::take(&mut group.containerd), cluster.containerd.clone());
     group.containerd = Containerd {
+        version: own.version.or(base.version),
+        runc: Runc { version: own.runc.version.or(base.runc.version) },
+        nvidia: own.nvidia,
         registry_mirrors: base.registry_mirrors.into_iter().chain(own.registry_mirrors).collect(),
         config_additions: base.config_additions.into_iter().chain(own.config_additions).collect(),
         config_override: own.config_override.or(base.config_override),

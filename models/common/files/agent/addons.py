@@ -16,6 +16,8 @@ from ledger import Ledger
 from machine import Json, Problem, digest, log
 from provider import Provider
 
+import yaml
+
 CHANNEL = "channel/addons/"
 # These addons are named by an address or a release, so one that fails may be the successor of one that went.
 RENAMED = ("user-", "chart-")
@@ -41,8 +43,7 @@ def attempt(cloud: Provider, content: bytes, old: Ledger) -> Ledger:
         return Ledger(digest(content), install(cloud, content.decode(), is_upgrade=bool(old.objects)))
     except (Problem, OSError, subprocess.TimeoutExpired) as error:
         return replace(old, error=str(error))
-    # Whatever one addon's files hold, the others must still be applied.
-    except Exception as error:
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError) as error:
         return replace(old, error=f"{type(error).__name__}: {error}")
 
 

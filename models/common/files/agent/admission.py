@@ -51,33 +51,44 @@ def group_of(cloud: Provider, instance: str) -> Json:
     return json.loads(cloud.get("channel/groups.json")).get(name) if name else None
 
 
-def objection(cloud: Provider, request: bytes) -> str | None:
+def instance_named_in(cloud: Provider, request: bytes) -> str | None:
+    """The instance whose node is the subject of a certificate request."""
     try:
         subject = run("openssl", "req", "-noout", "-subject", "-nameopt", "RFC2253", feed=request.decode("ascii"))
     except (Problem, UnicodeDecodeError):
-        return "it cannot be read"
-    if not (named := re.fullmatch(rf"subject= ?CN=system:node:({cloud.instance_pattern}),O=system:nodes\n", subject)):
+        return None
+    named = re.fullmatch(rf"subject= ?CN=system:node:({cloud.instance_pattern}),O=system:nodes\n", subject)
+    return named[1] if named else None
+
+
+def objection(cloud: Provider, request: bytes) -> str | None:
+    if not (instance := instance_named_in(cloud, request)):
         return "it does not name an instance"
-    if cloud.claim_of(named[1]) != digest(request):
-        return f"{named[1]} has not claimed it"
-    if (group_of(cloud, named[1]) or {}).get("role") != "Node":
-        return f"{named[1]} is not a worker of this cluster"
+    if cloud.claim_of(instance) != digest(request):
+        return f"{instance} has not claimed it"
+    if (group_of(cloud, instance) or {}).get("role") != "Node":
+        return f"{instance} is not a worker of this cluster"
     return None
+
+
+def decide(api: Client, item: Json, objection: str | None, otherwise: str) -> None:
+    """Denies a request if there is an objection to it, and else approves it."""
+    name = item["metadata"]["name"]
+    verdict = {
+        "type": "Denied" if objection else "Approved",
+        "status": "True",
+        "reason": "ProvAgent",
+        "message": objection or otherwise,
+    }
+    api.call("PUT", f"{REQUESTS}/{name}/approval", item | {"status": {"conditions": [verdict]}})
+    log.info("%s %s: %s", verdict["type"], name, verdict["message"])
 
 
 def judge_requests(cloud: Provider, api: Client) -> None:
     for item in api.call("GET", f"{REQUESTS}?fieldSelector=spec.signerName={SIGNER}")["items"]:
-        if TOKEN_GROUP not in item["spec"].get("groups", []) or item.get("status", {}).get("conditions"):
-            continue
-        name, reason = item["metadata"]["name"], objection(cloud, base64.b64decode(item["spec"]["request"]))
-        verdict = {
-            "type": "Denied" if reason else "Approved",
-            "status": "True",
-            "reason": "ProvAgent",
-            "message": reason or "claimed by its instance",
-        }
-        api.call("PUT", f"{REQUESTS}/{name}/approval", item | {"status": {"conditions": [verdict]}})
-        log.info("%s %s: %s", verdict["type"], name, verdict["message"])
+        if TOKEN_GROUP in item["spec"].get("groups", []) and not item.get("status", {}).get("conditions"):
+            request = base64.b64decode(item["spec"]["request"])
+            decide(api, item, objection(cloud, request), "claimed by its instance")
 
 
 def label_nodes(cloud: Provider, api: Client) -> None:

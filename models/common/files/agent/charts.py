@@ -37,7 +37,11 @@ def helm(document: Json, *arguments: str | Path) -> str:
             run("tar", "--extract", "--gzip", "--no-same-owner", "--file", archive, "--directory", folder)
             Path(folder, f"linux-{architecture}/helm").rename(program)
     # A service has no home folder for helm to keep its files in.
-    return run("env", f"HOME={CACHE}", program, *arguments, timeout=120)
+    try:
+        return run("env", f"HOME={CACHE}", program, *arguments, timeout=120)
+    except Problem as error:
+        cause = str(error).split("Error: ", 1)[-1].partition("Use --debug")[0].strip()
+        raise Problem(f"helm {arguments[0]} failed: {cause}") from None
 
 
 def pull(document: Json) -> Path:

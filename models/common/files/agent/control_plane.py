@@ -5,11 +5,14 @@ import json
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import addons
 import admission
 import certificates
+import kubectl
 import kubelet
+import serving
 import volumes
 from etcd import Member
 from https import Client
@@ -28,6 +31,20 @@ def api() -> Client:
     return Client("https://127.0.0.1", PKI / "ca.crt", certificates.ADMIN)
 
 
+def close_anonymous_auth(container: Json) -> None:
+    """For an API server whose authentication file, if it has one, is the user's."""
+    flag = "--authentication-config="
+    files = [Path(word.removeprefix(flag)) for word in container["command"] if word.startswith(flag)]
+    # The API server refuses the flag beside a file that decides this itself.
+    if any(file.exists() and "anonymous" in (yaml.safe_load(file.read_text()) or {}) for file in files):
+        return
+    container["command"].append("--anonymous-auth=false")
+    # The kubelet's probes have no credentials, so they can only try the port.
+    for name in ("startupProbe", "livenessProbe", "readinessProbe"):
+        request = container[name].pop("httpGet")
+        container[name]["tcpSocket"] = {"host": request["host"], "port": request["port"]}
+
+
 def write_pods(settings: Json) -> None:
     certificates.kubeadm("control-plane", "all")
     for name, resources in settings["resources"].items():
@@ -35,6 +52,8 @@ def write_pods(settings: Json) -> None:
         wanted = pod["spec"]["containers"][0]["resources"]
         for bound, amounts in resources.items():
             wanted[bound] = wanted.get(bound, {}) | amounts
+        if name == "kube-apiserver" and settings["closesAnonymousAuth"]:
+            close_anonymous_auth(pod["spec"]["containers"][0])
         # A new certificate restarts the pod.
         pod["metadata"].setdefault("annotations", {})["prov/certificate"] = digest(PKI / "apiserver.crt")
         write(MANIFESTS / f"{name}.yaml", yaml.safe_dump(pod))
@@ -71,6 +90,7 @@ def set_up_cluster(settings: Json) -> None:
     """What kubeadm keeps in the cluster itself. It is the same from every slot."""
     api().call("GET", "/api/v1/namespaces/kube-system")
     certificates.kubeadm("upload-config", "kubeadm")
+    kubectl.apply(settings["objects"])
     for addon in settings["kubeadmAddons"]:
         certificates.kubeadm("addon", addon)
 
@@ -94,6 +114,8 @@ def serve(settings: Json, cloud: Provider, instance: str, secrets: bytes) -> Non
     every(15, "apply addons", lambda: addons.reconcile(cloud, api()))
     every(30, "publish a token", lambda: admission.publish_token(cloud, api()))
     every(2, "admit nodes", lambda: admission.judge_requests(cloud, api()))
+    if settings["signsKubeletCertificates"]:
+        every(5, "approve serving certificates", lambda: serving.judge_requests(cloud, api()))
     every(3, "label nodes", lambda: admission.label_nodes(cloud, api()))
     node = f"/api/v1/nodes/{instance}"
     every(300, "route its pods", lambda: cloud.route_pods(api().call("GET", node)["spec"]["podCIDR"]))

@@ -15,12 +15,12 @@ from https import Client
 from install import run_container
 from machine import MANIFESTS, PKI, SETTINGS, Json, Problem, log, write
 from provider import Provider
+from retention import STAMP, expired
 
 import yaml
 
 FIRST_GENERATION = "first"
 SNAPSHOTS = "state/snapshots/"
-STAMP = "%Y%m%dT%H%M%SZ"
 
 
 class Member:
@@ -150,7 +150,7 @@ class Member:
         file.unlink()
 
     def snapshot(self, now: bool = False) -> None:
-        """The leader takes one when the last is old enough, and drops the oldest."""
+        """The leader takes one when the last is old enough, and drops those that have expired."""
         if not (policy := self.settings["snapshots"]):
             return
         taken = self.cloud.keys(SNAPSHOTS)
@@ -171,5 +171,5 @@ class Member:
         self.cloud.put(key, file)
         file.unlink()
         log.info("stored %s", key)
-        for old in [*taken, key][: -policy["keep"]]:
+        for old in expired([*taken, key], policy, time.time()):
             self.cloud.delete(old)

@@ -37,11 +37,15 @@ def install(program: Json) -> None:
     write(stamp, program["url"])
 
 
-def install_packages(names: list[str]) -> None:
+def install_packages(names: list[str], apt_keys: list[Json]) -> None:
     if shutil.which("apt-get"):
+        for key in apt_keys:
+            Path(key["to"]).parent.mkdir(exist_ok=True)
+            download(key["url"], None, Path(key["to"]))
         os.environ["DEBIAN_FRONTEND"] = "noninteractive"
         run("apt-get", "update")
-        run("apt-get", "install", "--yes", "--no-install-recommends", "--", *names)
+        # A GPU's driver is compiled as it is installed, which can take long.
+        run("apt-get", "install", "--yes", "--no-install-recommends", "--", *names, timeout=1800)
     else:
         run("dnf", "install", "--assumeyes", "--", *names)
 
@@ -63,7 +67,10 @@ def prepare(settings: Json) -> None:
         until(f"install {program['to']}", functools.partial(install, program))
     packages = settings["packages"] + ([] if shutil.which("iptables") else ["iptables"])
     if packages and not (INSTALLED / "packages").exists():
-        until("install packages", lambda: install_packages(packages))
+        until("install packages", lambda: install_packages(packages, settings["aptKeys"]))
+        # The image may have started these before their settings were written.
+        for unit in settings["restarts"]:
+            run("systemctl", "try-restart", "--", unit)
         write(INSTALLED / "packages", "\n".join(packages))
     # A module may be built in, and a setting may not exist in this kernel; neither should keep the machine out.
     for command in (["modprobe", "--all", "overlay", "br_netfilter"], ["sysctl", "--load=/etc/sysctl.d/99-prov.conf"]):

@@ -1,0 +1,65 @@
+# The operating system of a node: its kernel settings, packages, updates and clock.
+let:
+  sysctls: "${needed_sysctls + ('sysctls' in cluster.defaults ? kops_sysctls : [])}"
+  needed_sysctls:
+    - net.ipv4.ip_forward=1
+    - net.bridge.bridge-nf-call-iptables=1
+    - fs.inotify.max_user_instances=8192
+    # The kubelet sets these itself, unless `protectKernelDefaults` makes it refuse to start without them.
+    - vm.overcommit_memory=1
+    - kernel.panic=10
+    - kernel.panic_on_oops=1
+  kops_sysctls:
+    - fs.file-max=2097152
+    - kernel.softlockup_all_cpu_backtrace=1
+    - kernel.softlockup_panic=1
+    - net.core.netdev_max_backlog=16384
+    - net.core.rmem_max=16777216
+    - net.core.somaxconn=32768
+    - net.core.wmem_max=16777216
+    # No outgoing connection may take a port that a NodePort service could be given.
+    - net.ipv4.ip_local_reserved_ports=${get(api_flags, 'service-node-port-range', '30000-32767')}
+    # EC2 gives an address to another instance soon, so stale ARP entries must be collected however few there are.
+    - {when: "${cluster.cloudProvider == 'aws'}", item: net.ipv4.neigh.default.gc_thresh1=0}
+    - net.ipv4.tcp_max_syn_backlog=8096
+    - net.ipv4.tcp_rmem=4096 87380 16777216
+    - net.ipv4.tcp_slow_start_after_idle=0
+    - net.ipv4.tcp_tw_reuse=1
+    - net.ipv4.tcp_wmem=4096 87380 16777216
+    - vm.max_map_count=1048576
+
+  update_policies:
+    automatic:
+      packages: [unattended-upgrades]
+      files:
+        - path: /etc/apt/apt.conf.d/99prov-updates
+          content: |
+            APT::Periodic::Update-Package-Lists "1";
+            APT::Periodic::Unattended-Upgrade "1";
+            APT::Periodic::AutocleanInterval "7";
+    external:
+      files:
+        - path: /etc/apt/apt.conf.d/99prov-updates
+          content: |
+            APT::Periodic::Enable "0";
+  managed_clock:
+    packages: [chrony]
+    files: [{path: /etc/chrony/conf.d/prov.conf, content: "server ${time_server} prefer iburst\n"}]
+    restarts: [chrony]
+  nvidia_key: /etc/apt/keyrings/nvidia-container-toolkit.asc
+  nvidia_origin: ${mirror or 'https://nvidia.github.io'}/libnvidia-container
+  nvidia_toolkit:
+    packages: [nvidia-container-toolkit]
+    files:
+      - path: /etc/apt/sources.list.d/nvidia-container-toolkit.list
+        content: "deb [signed-by=${nvidia_key}] ${nvidia_origin}/stable/deb/$(ARCH) /\n"
+    aptKeys: [{url: "${nvidia_origin}/gpgkey", to: "${nvidia_key}"}]
+
+  system_parts: >-
+    ${{g.name: [update_policies[policy] for policy in [g.updatePolicy or cluster.updatePolicy] if policy]
+      + (cluster.ntp.managed ? [managed_clock] : [])
+      + (g.containerd.nvidiaGPU.enabled ? [nvidia_toolkit, {'packages': [g.containerd.nvidiaGPU.package]}] : []) for g in members}}
+  # Each group's `files`, `packages`, `aptKeys` and `restarts`.
+  systems: >-
+    ${{g.name: {key: [item for part in system_parts[g.name] for item in get(part, key, [])]
+      for key in ['files', 'packages', 'aptKeys', 'restarts']} for g in members}}

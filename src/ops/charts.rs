@@ -1,0 +1,132 @@
+//! Fetches and renders each of the user's charts that a run would publish, so that a bad one stops the run.
+//!
+//! The control plane renders the chart again, against the real cluster. What is rendered here is thrown away.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use super::{Configuration, download};
+use crate::diag::{Diagnostic, Diagnostics};
+use crate::names::sha256;
+use crate::plan::Plan;
+use crate::spec::Chart;
+
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+/// What is wrong with a chart, and the field of it to point at.
+struct Problem {
+    field: &'static str,
+    error: Diagnostic,
+}
+
+impl Problem {
+    fn new(field: &'static str, message: String, help: &str) -> Box<Self> {
+        Box::new(Self { field, error: Diagnostic::error(message).help(help) })
+    }
+}
+
+impl From<std::io::Error> for Box<Problem> {
+    fn from(error: std::io::Error) -> Self {
+        match error.kind() {
+            ErrorKind::NotFound => Problem::new(
+                "chart",
+                "prov needs `helm` to check a new or changed chart".into(),
+                "put helm on the PATH",
+            ),
+            _ => Problem::new("chart", format!("cannot check the chart: {error}"), ""),
+        }
+    }
+}
+
+/// Gives what helm said if it fails. It has a home of its own, since the control plane will have none of the user's
+/// logins or repositories either.
+async fn helm(home: &Path, arguments: &[String]) -> std::io::Result<Result<(), String>> {
+    let mut command = tokio::process::Command::new("helm");
+    for (name, _) in std::env::vars_os() {
+        if ["HELM_", "XDG_", "KUBECONFIG", "DOCKER_CONFIG"]
+            .iter()
+            .any(|start| name.to_string_lossy().starts_with(start))
+        {
+            command.env_remove(name);
+        }
+    }
+    command.args(arguments).env("HOME", home).current_dir(home).stdin(Stdio::null()).kill_on_drop(true);
+    let Ok(output) = tokio::time::timeout(TIMEOUT, command.output()).await else {
+        return Ok(Err(format!("helm did not finish in {} seconds", TIMEOUT.as_secs())));
+    };
+    let output = output?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    let lines = said.lines().filter(|line| !line.is_empty() && !line.starts_with("Use --debug"));
+    let cause = lines.collect::<Vec<_>>().join(" ").trim_start_matches("Error: ").to_owned();
+    Ok(if output.status.success() { Ok(()) } else { Err(cause) })
+}
+
+/// From the mirror if it has the chart, and else from the repository, as the control plane does.
+async fn pull(chart: &Chart, home: &Path) -> Result<PathBuf, Box<Problem>> {
+    let folder = home.join("pulled");
+    std::fs::create_dir(&folder)?;
+    if let Some(url) = &chart.mirror_url
+        && let Ok(archive) = download::get(url).await
+    {
+        std::fs::write(folder.join("chart.tgz"), archive)?;
+    } else {
+        let arguments = [&["pull".to_owned(), "--destination=pulled".to_owned()], &chart.pull_arguments[..]].concat();
+        helm(home, &arguments).await?.map_err(|cause| {
+            let message = format!("cannot fetch the chart `{}` {}: {cause}", chart.chart, chart.version);
+            Problem::new("repository", message, "check `repository`, `chart` and `version`; it must need no login")
+        })?;
+    }
+    let archive = std::fs::read_dir(folder)?.next().ok_or_else(|| std::io::Error::other("helm pulled no file"))?;
+    Ok(archive?.path())
+}
+
+async fn check_one(release: &str, chart: &Chart, kubernetes_version: &str) -> Result<(), Box<Problem>> {
+    let home = tempfile::tempdir()?;
+    let archive = pull(chart, home.path()).await?;
+    let actual = sha256(std::fs::read(&archive)?);
+    if actual != chart.checksum {
+        let message = format!("the chart `{}` {} has the checksum {actual}", chart.chart, chart.version);
+        return Err(Problem::new("checksum", message, "if that is the archive that you mean, correct `checksum`"));
+    }
+    std::fs::write(home.path().join("values.json"), &chart.values_text)?;
+    let arguments = [
+        "template".to_owned(),
+        release.to_owned(),
+        archive.display().to_string(),
+        "--values=values.json".to_owned(),
+        format!("--namespace={}", chart.namespace.as_deref().unwrap_or_default()),
+        format!("--kube-version={kubernetes_version}"),
+    ];
+    let mut arguments = arguments.to_vec();
+    arguments.extend(chart.api_versions.iter().map(|version| format!("--api-versions={version}")));
+    helm(home.path(), &arguments).await?.map_err(|cause| {
+        let message = format!("the chart `{}` does not render: {cause}", chart.chart);
+        Problem::new(
+            "values",
+            message,
+            "correct `values`; if it looks for an API of another addon, name it in `apiVersions`",
+        )
+    })
+}
+
+pub(super) async fn check(configuration: &Configuration, plan: &Plan) -> Result<(), Diagnostics> {
+    let Some(spec) = &configuration.spec else { return Ok(()) };
+    let is_published = |release: &str| {
+        let id = format!("addon/chart-{release}");
+        plan.steps.iter().any(|step| step.id == id && step.action.writes())
+    };
+    let charts = spec.cluster.prov.charts.iter().filter(|(release, _)| is_published(release));
+    let checks = charts.map(|(release, chart)| async move {
+        (release, check_one(release, chart, &spec.cluster.kubernetes_version).await)
+    });
+    let mut errors = Diagnostics::default();
+    for (release, result) in futures::future::join_all(checks).await {
+        if let Err(problem) = result {
+            let place = configuration.locate(&format!("prov.charts.{release}.{}", problem.field));
+            errors.push(place.into_iter().fold(problem.error, Diagnostic::at));
+        }
+    }
+    errors.check()
+}
