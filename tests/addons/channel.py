@@ -1,14 +1,11 @@
 """The agent's channel, with the real helm and kubectl, against a real API server. No machine boots and no pod runs."""
 
-import functools
 import hashlib
 import http.server
-import io
 import json
 import os
 import subprocess
 import sys
-import tarfile
 import tempfile
 import threading
 import unittest
@@ -18,18 +15,17 @@ from unittest import mock
 import yaml
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-sys.path += [str(REPOSITORY / "models/common/files/agent"), str(REPOSITORY / "tests/rolls")]
+sys.path += [str(REPOSITORY / "models/common/files/agent"), str(REPOSITORY / "tests/rolls"), str(REPOSITORY / "tests")]
 
 import addons
 import charts
 import kubectl
 import ledger
+from helm import HELM, HELM_ARCHIVE, helm_archive
 from https import Client
 from kubernetes import PROGRAMS, TOKEN, Kubernetes
 
 PROV = Path(os.environ.get("CARGO_TARGET_DIR", REPOSITORY / "target")).resolve() / "debug/prov"
-HELM = REPOSITORY / ".parts/helm/bin/helm"
-HELM_ARCHIVE = "helm-v4.2.0-linux-amd64.tar.gz"
 # Each holds the projects' own files under their paths on their publishers' hosts.
 SHARED = REPOSITORY.parent / "shared/upstream"
 UPSTREAM = REPOSITORY.parent / "upstream"
@@ -39,23 +35,6 @@ needs_shared = unittest.skipUnless(SHARED.exists(), "this test reads ../shared, 
 
 def needs_upstream(path):
     return unittest.skipUnless((UPSTREAM / path).exists(), f"this test reads ../upstream, which lacks {path}")
-
-
-def archive(files):
-    """Packs a map from paths to their text or bytes."""
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as tar:
-        for path, content in files.items():
-            content = content.encode() if isinstance(content, str) else content
-            entry = tarfile.TarInfo(path)
-            entry.size, entry.mode = len(content), 0o755
-            tar.addfile(entry, io.BytesIO(content))
-    return packed.getvalue()
-
-
-@functools.cache
-def helm_archive():
-    return archive({"linux-amd64/helm": HELM.read_bytes()})
 
 
 def sha256(content):
@@ -121,7 +100,8 @@ class ChannelTest(unittest.TestCase):
     def manifests(self, spec, groups=None, cloud="aws"):
         """The example cluster with `spec` over it, and with `groups` over its groups or beside them."""
         example = REPOSITORY / ("examples/cluster.yaml" if cloud == "aws" else "examples/gce.yaml")
-        cluster, *others = yaml.safe_load_all(example.read_text())
+        cluster, *others = yaml.safe_load_all(example.read_text().replace(".k8s.local", ".example.com"))
+        cluster["spec"].setdefault("topology", {"dns": {"type": "None"}})
         cluster["spec"] |= spec | {"assets": {"fileRepository": self.mirror}}
         cluster["spec"]["prov"] = spec.get("prov", {}) | {"checksums": {HELM_ARCHIVE: sha256(helm_archive())}}
         by_name = {other["metadata"]["name"]: other for other in others}

@@ -15,6 +15,9 @@ import yaml
 REPOSITORY = Path(__file__).resolve().parents[2]
 PROV = Path(os.environ.get("CARGO_TARGET_DIR", REPOSITORY / "target")).resolve() / "debug/prov"
 KUBECTL = REPOSITORY / ".parts/conda/bin/kubectl"
+# Each holds the projects' own manifests, under OWNER/REPOSITORY/TAG/PATH as in models/*/checksums.yaml.
+SHARED = REPOSITORY.parent / "shared"
+UPSTREAM = REPOSITORY.parent / "upstream"
 NAME = "boot.example.com"
 ALL_CASES = "PROV_TEST_ALL_CASES" in os.environ
 
@@ -71,6 +74,20 @@ class ClusterTest(unittest.TestCase):
             "update", "cluster", "-f", self.folder / "cluster.yaml", "--yes", "--max-task-duration=40s", *flags
         )
 
+    def serve_upstream(self):
+        """They are not added to the site's checksums, so the models' own are what they are held to."""
+        own = dict(self.site.checksums)
+        for folder in (SHARED / "upstream", UPSTREAM):
+            for file in filter(Path.is_file, folder.rglob("*")):
+                self.site.serve(str(file.relative_to(folder)), file.read_bytes())
+        self.site.checksums = own
+
+    def without_addons(self, *names):
+        """Flags that leave out addons whose manifests or images are not served."""
+        (self.folder / "overlay").mkdir(exist_ok=True)
+        (self.folder / "overlay/fewer.yaml").write_text(json.dumps({"remove": [f"addon/{name}" for name in names]}))
+        return "--models", self.folder / "overlay"
+
     def command(self, words, check, feed=None):
         variables = {
             "PROV_STATE_STORE": str(self.folder / "state"),
@@ -91,6 +108,11 @@ class ClusterTest(unittest.TestCase):
 
     def get(self, *words):
         return json.loads(self.kubectl("get", *words, "-o=json").stdout)
+
+    def applied(self):
+        """The addons whose last try succeeded."""
+        ledgers = self.get("configmaps", "-n=kube-system", "-l=prov/addon")["items"]
+        return {item["metadata"]["labels"]["prov/addon"] for item in ledgers if "error" not in item["data"]}
 
     def export(self, *flags):
         self.prov("export", "kubeconfig", "--admin", "--internal", *flags)

@@ -5,13 +5,13 @@ import subprocess
 import sys
 import unittest
 
-from cluster import REPOSITORY, ClusterTest, manifest
+from cluster import REPOSITORY, SHARED, ClusterTest, manifest
 
 import yaml
 
-SHARED = REPOSITORY.parent / "shared"
-# The projects' own manifests, each under OWNER/REPOSITORY/TAG/PATH as in models/*/checksums.yaml.
-UPSTREAM = REPOSITORY.parent / "upstream"
+sys.path.append(str(REPOSITORY / "tests"))
+
+from helm import HELM, HELM_ARCHIVE, archive, helm_archive
 
 
 def note(name):
@@ -19,14 +19,18 @@ def note(name):
 
 
 class Addons(ClusterTest):
-    def applied(self):
-        return {
-            item["metadata"]["labels"]["prov/addon"]
-            for item in self.get("configmaps", "-n=kube-system", "-l=prov/addon")["items"]
-        }
-
     def names(self, kind):
         return {item["metadata"]["name"] for item in self.get(kind, "--all-namespaces")["items"]}
+
+    def publish_chart(self):
+        """Returns its entry in the manifest."""
+        self.site.serve(HELM_ARCHIVE, helm_archive())
+        self.site.env["PATH"] += f":{HELM.parent}"
+        chart = "{apiVersion: v2, name: note, version: 1.0.0}"
+        packed = archive({"note/Chart.yaml": chart, "note/templates/note.yaml": note("{{ .Release.Name }}")})
+        self.site.serve("note-1.0.0.tgz", packed)
+        checksum = self.site.checksums["note-1.0.0.tgz"]
+        return {"repository": self.site.mirror, "chart": "note", "version": "1.0.0", "checksum": checksum}
 
     def test_users_addons_are_applied_checked_and_pruned(self):
         spec, groups = manifest(1)
@@ -40,11 +44,13 @@ class Addons(ClusterTest):
         self.site.checksums |= {channel: self.site.checksums["mine/channel.yaml"], forged: "0" * 64}
         spec["addons"] = [{"manifest": channel}, {"manifest": forged}]
         spec["prov"] = {"addons": {"one": f"{note('kept')}\n---\n{note('dropped')}\n", "two": note("removed")}}
+        spec["prov"]["charts"] = {"rendered": self.publish_chart()}
         self.apply(spec, groups)
         self.export()
         control = self.boot("control-a")
         self.eventually(
-            "the addons are applied", lambda: {"kept", "dropped", "removed", "fetched"} <= self.names("configmaps")
+            "the addons are applied",
+            lambda: {"kept", "dropped", "removed", "fetched", "rendered"} <= self.names("configmaps"),
         )
         self.eventually(
             "the forged one is refused", lambda: "it is not used" in control.run("journalctl -u prov-agent")
@@ -53,18 +59,14 @@ class Addons(ClusterTest):
         spec["prov"], spec["addons"] = {"addons": {"one": note("kept")}}, [{"manifest": forged}]
         del self.site.checksums[channel]
         self.apply(spec, groups, "--phase=addons")
-        self.eventually("what left is pruned", lambda: not {"dropped", "removed", "forged"} & self.names("configmaps"))
+        self.eventually(
+            "what left is pruned", lambda: not {"dropped", "removed", "forged", "rendered"} & self.names("configmaps")
+        )
         self.assertLessEqual({"kept", "fetched"}, self.names("configmaps"), "what a failing addon may replace stays")
 
-    @unittest.skipUnless(
-        SHARED.exists() and UPSTREAM.exists(), "this test reads ../shared and ../upstream, and one is absent"
-    )
+    @unittest.skipUnless(SHARED.exists(), "this test reads ../shared, which is absent")
     def test_the_api_accepts_every_built_in_addon_of_privateflannel(self):
-        # They are served without being added to the site's checksums, so the models' own are what they are held to.
-        own = dict(self.site.checksums)
-        for file in filter(lambda path: path.is_file(), UPSTREAM.rglob("*")):
-            self.site.serve(str(file.relative_to(UPSTREAM)), file.read_bytes())
-        self.site.checksums = own
+        self.serve_upstream()
 
         stage = [
             sys.executable,
@@ -93,10 +95,9 @@ class Addons(ClusterTest):
             f"--api-server=https://{interfaces['NetworkInterfaces'][0]['PrivateIpAddress']}",
         )
 
-        self.eventually(
-            "all are applied",
-            lambda: self.applied() == {"node-bootstrap", "cloud-controller", "ebs-csi-driver", "pod-network"},
-        )
+        plain = {"node-bootstrap", "cloud-controller", "ebs-csi-driver", "pod-network"}
+        by_default = {"coredns-autoscaler", "node-termination-handler", "storage-classes"}
+        self.eventually("all are applied", lambda: self.applied() == plain | by_default)
         self.assertLessEqual(
             {"kube-flannel-ds", "aws-cloud-controller-manager", "ebs-csi-node", "kube-proxy"}, self.names("daemonsets")
         )

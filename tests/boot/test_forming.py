@@ -23,6 +23,8 @@ class Forming(ClusterTest):
         ]
         spec["sysctlParameters"] = ["net.ipv4.tcp_keepalive_time=123"]
         spec["kubeAPIServer"] = {"serviceNodePortRange": "28000-32767", "memoryRequest": "300Mi"}
+        spec["metricsServer"] = {"enabled": True, "insecure": False}
+        spec["kubeDNS"] = {"upstreamNameservers": ["192.0.2.53"], "memoryLimit": "300Mi"}
         groups["nodes"] |= {
             "nodeLabels": {"node.k8s.io/pool": "web"},
             "taints": ["dedicated=web:PreferNoSchedule"],
@@ -62,16 +64,24 @@ class Forming(ClusterTest):
         right = ["auth", "can-i", "get", "nodes", "--subresource=proxy", "--as=kube-apiserver-kubelet-client"]
         self.assertEqual(self.kubectl(*right).stdout, "yes\n")
 
+        self.check_anonymous(control)
+        self.check_serving_certificate(control, worker)
+        self.check_coredns()
         self.check_validation()
         self.check_impostor(control, worker)
         self.check_storage(control)
 
     def test_kubenet_routes_a_slot_and_a_machine_outlives_its_secrets(self):
         spec, groups = manifest(1)
+        # The OIDC flags rule an authentication file out, so the API is closed to anonymous requests in the other way.
+        spec["kubeAPIServer"] = {"oidcIssuerURL": "https://127.0.0.1:1", "oidcClientID": "test"}
         self.apply(spec | {"networking": {"kubenet": {}}, "fileAssets": []}, groups)
         self.export()
         control = self.boot("control-a")
         self.wait_for_node(control)
+        self.assertIn("Unauthorized", control.run("curl -sk https://127.0.0.1/readyz"))
+        ready = ["wait", "-n=kube-system", "--for=condition=Ready", f"pod/kube-apiserver-{control.id}", "--timeout=5s"]
+        self.eventually("the API server passes its probes", lambda: self.kubectl(*ready))
         pods = self.get("node", control.id)["spec"]["podCIDR"]
         self.assertIn(pods, control.run("cat /etc/cni/net.d/*"))
 
@@ -87,11 +97,35 @@ class Forming(ClusterTest):
             "the agent starts again", lambda: control.run("journalctl -u prov-agent").count("plane is up") == 2
         )
 
+    def check_anonymous(self, control):
+        ask = "curl -sk -o /dev/null -w '%{http_code} ' https://127.0.0.1"
+        self.assertEqual(control.run(f"{ask}/readyz; {ask}/version; {ask}/api").split(), ["200", "401", "401"])
+
+    def check_serving_certificate(self, control, worker):
+        address = next(a["address"] for a in self.get("node", worker.id)["status"]["addresses"] if "IP" in a["type"])
+        ask = f"curl -s --cacert /etc/kubernetes/pki/ca.crt https://{address}:10250/healthz"
+        self.eventually("the CA has signed the kubelet's certificate", lambda: control.run(ask) == "Unauthorized")
+
+    def check_coredns(self):
+        pod = self.get("deployment", "-n=kube-system", "coredns")["spec"]["template"]["spec"]
+        self.assertEqual(pod["containers"][0]["resources"]["limits"], {"memory": "300Mi"})
+        corefile = self.get("configmap", "-n=kube-system", pod["volumes"][0]["configMap"]["name"])["data"]["Corefile"]
+        self.assertIn("forward . 192.0.2.53", corefile)
+
     def check_validation(self):
-        """CoreDNS's image cannot be fetched here, and `validate` must say so and nothing else."""
+        """No addon's manifest or image can be fetched here, and `validate` must say so and nothing else."""
+        unfetched = ["cloud-controller", "ebs-csi-driver", "metrics-server"]
+        self.eventually(
+            "the addons that fail are named",
+            lambda: sorted(name for kind, name in self.problems() if kind == "Addon") == unfetched,
+        )
+        self.assertIn("cannot download", self.problems()[("Addon", "cloud-controller")])
+        fewer = self.without_addons(*unfetched, "coredns-autoscaler", "node-termination-handler")
+        self.prov("update", "cluster", "--phase=addons", "--yes", *fewer)
         self.eventually(
             "only CoreDNS is missing", lambda: {name[:19] for _, name in self.problems()} == {"kube-system/coredns"}
         )
+        self.kubectl("delete", "pods", "-n=kube-system", "-l=k8s-app=coredns-autoscaler", "--force")
         self.kubectl("scale", "-n=kube-system", "deployment/coredns", "--replicas=0")
         self.assertIn("is ready", self.prov("validate", "cluster", "--wait=1m", "--count=2", "--interval=1s").stdout)
 

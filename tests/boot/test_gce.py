@@ -3,12 +3,10 @@
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
-from cluster import ALL_CASES, REPOSITORY, ClusterTest, manifest
+from cluster import ALL_CASES, SHARED, ClusterTest, manifest
 from harness import GceSite
 
 PROJECT, ZONE = "booting", "us-east1-b"
-# The projects' own manifests, each under OWNER/REPOSITORY/TAG/PATH as in models/*/checksums.yaml.
-UPSTREAM = REPOSITORY.parent / "upstream"
 # Asks the metadata server from a network of its own that is routed through the machine, as a pod's is.
 AS_A_POD = """
 ip netns add pod && ip link add to-pod up type veth peer name eth0 netns pod && ip address add 100.126.0.1/30 dev to-pod
@@ -54,7 +52,11 @@ class Gce(ClusterTest):
         self.eventually("the next machine has the slot's data", lambda: self.get("configmap", "kept"))
 
     def check_roll(self, old):
-        # CoreDNS's image cannot be fetched here.
+        # No addon's image can be fetched here.
+        fewer = self.without_addons("cloud-controller", "pd-csi-driver", "coredns-autoscaler")
+        self.prov("update", "cluster", "--phase=addons", "--yes", *fewer)
+        self.eventually("the autoscaler is pruned", lambda: "coredns-autoscaler" not in self.applied())
+        self.kubectl("delete", "pods", "-n=kube-system", "-l=k8s-app=coredns-autoscaler", "--force")
         self.kubectl("scale", "-n=kube-system", "deployment/coredns", "--replicas=0")
         self.assertIn("is ready", self.prov("validate", "cluster", "--wait=2m", "--interval=1s").stdout)
         flags = "--yes --force --instance-group=nodes --node-interval=0s --validate-count=1 --validation-timeout=4m"
@@ -67,13 +69,9 @@ class Gce(ClusterTest):
         self.assertEqual([node["metadata"]["name"] for node in workers], [new.id])
         old.power_off()
 
-    @unittest.skipUnless((UPSTREAM / "kubernetes/cloud-provider-gcp").exists(), "this test reads ../upstream")
+    @unittest.skipUnless(SHARED.exists(), "this test reads ../shared, which is absent")
     def test_with_a_bucket_that_has_acls_a_worker_joins_and_the_api_accepts_the_addons(self):
-        # They are served without being added to the site's checksums, so the models' own are what they are held to.
-        own = dict(self.site.checksums)
-        for file in filter(lambda path: path.is_file(), UPSTREAM.rglob("*")):
-            self.site.serve(str(file.relative_to(UPSTREAM)), file.read_bytes())
-        self.site.checksums = own
+        self.serve_upstream()
         self.site.fake.google("storage.buckets.insert", project="another", body={"name": "with-acls"})
         self.build(configBase="gs://with-acls/clusters")
         self.site.boot("control-a")

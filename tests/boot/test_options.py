@@ -6,11 +6,10 @@ import unittest
 import urllib.error
 import urllib.request
 
-from cluster import ALL_CASES, REPOSITORY, ClusterTest, manifest
+from cluster import ALL_CASES, REPOSITORY, UPSTREAM, ClusterTest, manifest
 from harness import network
 from harness.metadata import WARM
 from harness.web import serving
-from test_addons import UPSTREAM
 from werkzeug import Request, Response
 
 import yaml
@@ -62,22 +61,15 @@ class Options(ClusterTest):
         self.assertIn("mirror.example.com", control.run("cat /etc/containerd/certs.d/docker.io/hosts.toml"))
         self.assertRegex(control.run("containerd config dump"), r"level = .warn.")
 
-    @unittest.skipUnless(UPSTREAM.exists(), "this test reads ../upstream, which is absent")
+    @unittest.skipUnless((UPSTREAM / "cert-manager").exists(), "this test reads ../upstream, which lacks cert-manager")
     def test_the_api_accepts_every_optional_addon(self):
-        own = dict(self.site.checksums)
-        for file in filter(lambda path: path.is_file(), UPSTREAM.rglob("*")):
-            self.site.serve(str(file.relative_to(UPSTREAM)), file.read_bytes())
-        self.site.checksums = own
+        self.serve_upstream()
         self.start()
 
-        def applied():
-            ledgers = self.get("configmaps", "-n=kube-system", "-l=prov/addon")["items"]
-            return {item["metadata"]["labels"]["prov/addon"] for item in ledgers}
-
-        self.eventually("all are applied", lambda: applied() >= ADDONS, seconds=400)
+        self.eventually("all are applied", lambda: self.applied() >= ADDONS, seconds=400)
         # No pod can run here, so cert-manager's webhook would refuse the certificates for ever.
         self.kubectl("delete", "mutatingwebhookconfiguration,validatingwebhookconfiguration", "cert-manager-webhook")
-        self.eventually("the certificates are asked for", lambda: "webhook-certificates" in applied())
+        self.eventually("the certificates are asked for", lambda: "webhook-certificates" in self.applied())
 
         workloads = self.get("deployments,daemonsets", "--all-namespaces")["items"]
         pods = {item["metadata"]["name"]: item["spec"]["template"]["spec"] for item in workloads}

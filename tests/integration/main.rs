@@ -1,8 +1,10 @@
 //! The real binary and the real SDK against moto, through a proxy that records every call.
 
+mod charts;
 mod cluster;
 mod command_lines;
 mod commands;
+mod defaults;
 mod delete;
 mod faults;
 mod gce;
@@ -25,6 +27,8 @@ mod pipelines;
 mod plugins;
 mod pod_networks;
 mod preflight;
+mod refusals;
+mod releases;
 mod reviews;
 mod revisions;
 mod rights;

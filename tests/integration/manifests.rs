@@ -48,6 +48,42 @@ manifests! {
 }
 
 #[test]
+fn all_that_kops_creates_passes_check_with_no_warning() {
+    if !World::has_shared_material() {
+        return;
+    }
+    let (world, folder) = (World::new(), repository("../shared/kops/created"));
+    let files = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let manifests: Vec<_> = files.filter(|path| path.extension().is_some_and(|ending| ending == "yaml")).collect();
+    assert_eq!(manifests.len(), 10);
+    for path in manifests {
+        world.run(world.command("check -f").arg(path)).exits(0).never_says("warning");
+    }
+}
+
+#[test]
+fn what_kops_creates_is_built_phase_by_phase() {
+    if !World::has_shared_material() {
+        return;
+    }
+    side_by_side(2, ["default", "private-cilium", "amazonvpc", "private-calico"].into_iter(), |name| {
+        let world = World::new();
+        let created = std::fs::read_to_string(repository(&format!("../shared/kops/created/{name}.yaml"))).unwrap();
+        world.write("created.yaml", &created.replace("us-east-2", "us-east-1"));
+        world.write("staged.yaml", &world.tool("stage.py", &["created.yaml"]));
+        let (before, update) = (world.tool("audit.py", &["inventory"]), "update cluster -f staged.yaml");
+        let cluster = text(&world.prov(&format!("{update} -o json")).exits(0).writes_nothing().json()["cluster"]);
+        for phase in ["iam", "network", "cluster"] {
+            world.prov(&format!("{update} --phase {phase} --yes")).exits(0).never_says("warning");
+        }
+        world.tool("audit.py", &["staged.yaml"]);
+        world.prov(update).changes_nothing();
+        world.prov(&format!("delete cluster {cluster} --yes")).exits(0).says("no longer stored");
+        assert_eq!(world.tool("audit.py", &["inventory"]), before);
+    });
+}
+
+#[test]
 fn the_network_phase_alone_passes_the_network_audit() {
     if !World::has_shared_material() {
         return;

@@ -28,10 +28,10 @@ def releases() -> dict[str, Path]:
             f"release/{KUBERNETES}/bin/linux/amd64/{name}": CONDA / "bin" / name
             for name in ("kubelet", "kubeadm", "kubectl")
         },
-        "containerd/containerd/releases/download/v2.1.7/containerd-2.1.7-linux-amd64.tar.gz": archive(
+        "containerd/containerd/releases/download/v2.3.4/containerd-2.3.4-linux-amd64.tar.gz": archive(
             "containerd.tgz", "bin/", containerd
         ),
-        "opencontainers/runc/releases/download/v1.3.5/runc.amd64": RUNTIME / "usr/sbin/runc",
+        "opencontainers/runc/releases/download/v1.4.3/runc.amd64": RUNTIME / "usr/sbin/runc",
         "containernetworking/plugins/releases/download/v1.8.0/cni-plugins-linux-amd64-v1.8.0.tgz": archive(
             "cni-plugins.tgz", "./", (CONDA / "lib/cni").iterdir()
         ),

@@ -1,0 +1,133 @@
+//! kops's defaults: a new cluster has them, one from the first release is asked, and its policies still work.
+//!
+//! `tests/fixtures/first-release` holds what that release printed for `cluster.yaml` there: each phase's policy, and the
+//! record of `create -f`. `tasks.json` has the SHA-256 of each task in its `toolbox dump-models`.
+
+use sha2::{Digest, Sha256};
+
+use crate::support::*;
+
+const PHASES: [&str; 3] = ["iam", "network", "cluster"];
+
+fn fixture(name: &str) -> String {
+    std::fs::read_to_string(repository(&format!("tests/fixtures/first-release/{name}"))).unwrap()
+}
+
+fn tasks(world: &World, source: &str) -> Json {
+    serde_yaml::from_str(&world.prov(&format!("toolbox dump-models {source}")).exits(0).stdout).unwrap()
+}
+
+fn boot_file(world: &World, source: &str, group: &str, path: &str) -> String {
+    world.prov(&format!("update cluster {source} --target cloudinit --out boot")).exits(0);
+    let config: Json = serde_yaml::from_str(&world.read(&format!("boot/{group}.yaml"))).unwrap();
+    let file = items(&config["write_files"]).into_iter().rfind(|file| file["path"] == path);
+    file.map(|file| text(&file["content"])).unwrap_or_default()
+}
+
+#[test]
+fn a_new_cluster_gets_what_kops_builds() {
+    let world = World::new();
+    world.write("cluster.yaml", &fixture("cluster.yaml"));
+    world.prov("update cluster -f cluster.yaml --yes").exits(0).never_says("warning");
+    assert_eq!(world.made("LoadBalancers", "load_balancer/bastion")["Scheme"], "internet-facing");
+    assert_eq!(items(&world.made("AutoScalingGroups", "group/bastions")["TargetGroupARNs"]).len(), 1);
+    assert_eq!(items(&world.made("AutoScalingGroups", "group/nodes")["EnabledMetrics"]).len(), 8);
+    assert_eq!(items(&world.aws("sqs.list_queues", json!({}))["QueueUrls"]).len(), 1);
+
+    let tasks = tasks(&world, "-f cluster.yaml");
+    assert!(text(&tasks["addon/storage-classes"]["spec"]["text"]).contains("name: kops-csi-1-21"));
+    assert!(tasks["role/masters"].to_string().contains("kms:CreateGrant"));
+    assert!(!tasks["role/nodes"].to_string().contains("kms:"));
+    for (group, path, expected) in [
+        ("control", "/etc/prov/kubeadm.yaml", "authentication-config"),
+        ("control", "/etc/prov/machine.json", r#""thinnedOverDays": 90"#),
+        ("control", "/etc/prov/machine.json", r#""everyMinutes": 15"#),
+        ("nodes", "/etc/prov/machine.json", "containerd-2.3."),
+        ("nodes", "/etc/prov/kubelet.yaml", "shutdownGracePeriod: 30s"),
+        ("nodes", "/etc/sysctl.d/99-prov.conf", "vm.max_map_count=1048576"),
+    ] {
+        assert!(boot_file(&world, NAME, group, path).contains(expected), "{path} lacks {expected}");
+    }
+}
+
+#[test]
+fn a_cluster_of_the_first_release_keeps_its_defaults_until_it_is_upgraded() {
+    let world = World::new();
+    world.write(&format!("state/prov/clusters/{NAME}/cluster.json"), &fixture("cluster.json"));
+    let mut digests = json!({});
+    // The boot files hold the agent, which is new. The rest of them is compared below.
+    for (id, task) in tasks(&world, &format!("--name {NAME}")).as_object().unwrap() {
+        if !id.starts_with("bundle/") && !id.starts_with("launch_template/") {
+            digests[id] = hex::encode(Sha256::digest(task.to_string())).into();
+        }
+    }
+    assert_eq!(digests, serde_json::from_str::<Json>(&fixture("tasks.json")).unwrap());
+
+    world.write("cluster.yaml", &fixture("cluster.yaml"));
+    world.prov("update cluster -f cluster.yaml --yes").exits(0).says("no public address and no load balancer");
+    assert!(world.read(&format!("state/prov/clusters/{NAME}/cluster.json")).contains(r#""formatVersion": 1"#));
+    for (path, old, new) in [
+        ("/etc/prov/kubeadm.yaml", "NodeRestriction", "authentication-config"),
+        ("/etc/prov/machine.json", r#""keep": 48"#, "thinnedOverDays"),
+        ("/etc/prov/machine.json", "containerd-2.1.7", "runc/releases/download/v1.4"),
+        ("/etc/prov/kubelet.yaml", "rotateCertificates", "shutdownGracePeriod"),
+        ("/etc/sysctl.d/99-prov.conf", "kernel.panic=10", "max_map_count"),
+    ] {
+        let file = boot_file(&world, NAME, "control", path);
+        assert!(file.contains(old) && !file.contains(new), "{path}: {file}");
+    }
+
+    let upgrade = |flags: &str| world.prov(&format!("upgrade cluster {NAME} {flags}")).exits(0);
+    upgrade("--only-defaults").says("no-anonymous-requests: the API refuses").says("bastion-load-balancer");
+    upgrade("--keep-defaults --kubernetes-version 1.34.10 --yes").says("No upgrade required");
+    world.prov("update cluster -f cluster.yaml").changes_nothing();
+    upgrade("--only-defaults --yes").says("Stored it");
+    world.prov("update cluster -f cluster.yaml --yes").exits(0).says("termination_queue").says("load_balancer/bastion");
+    upgrade("--only-defaults").says("No upgrade required");
+    world.prov(&format!("rollback cluster {NAME} --to-revision 1")).exits(0).says("delete termination_queue");
+}
+
+#[test]
+fn the_policies_of_the_first_release_build_a_cluster_without_what_they_deny() {
+    let world = World::new();
+    world.write("cluster.yaml", &fixture("cluster.yaml"));
+    let policy = |phase: &str| serde_json::from_str(&fixture(&format!("{phase}-policy.json"))).unwrap();
+    let (empty, teams) = (world.inventory(), PHASES.map(|phase| world.user(phase, &policy(phase))));
+    let granted = world.user("granted", &world.policy("-f cluster.yaml --phase cluster"));
+    world.set_weather(json!({"rights": true}));
+    let update = |team: &User, phase: &str| {
+        team.prov(&world, &format!("update cluster -f cluster.yaml --phase {phase} --yes --max-task-duration 20s"))
+    };
+    update(&teams[0], "iam").exits(0).never_says("warning");
+    update(&teams[1], "network").exits(0).never_says("warning");
+    let ran = update(&teams[2], "cluster").exits(0).never_says("error");
+    ran.says("without the termination handler's queue").says("CloudWatch metrics").says("bastion's load balancer");
+    assert_eq!(world.all("AutoScalingGroups").len(), 3);
+    for (team, phase) in teams.iter().zip(PHASES) {
+        update(team, phase).changes_nothing();
+    }
+
+    world.prov(&format!("upgrade cluster {NAME} --only-defaults --yes")).exits(0).says("group-metrics");
+    update(&granted, "cluster").exits(0).says("termination_queue").never_says("warning");
+    // What has been built is not given up because one run cannot see it.
+    update(&teams[2], "cluster").exits(1).says("access is denied").writes_nothing();
+    for (team, phase) in [&teams[0], &teams[1], &granted].into_iter().zip(PHASES).rev() {
+        team.prov(&world, &format!("delete cluster {NAME} --phase {phase} --yes --max-task-duration 20s")).exits(0);
+    }
+    assert_eq!(world.inventory(), empty);
+}
+
+#[test]
+fn a_denial_of_what_the_manifest_asks_for_stays_an_error() {
+    let (world, mut manifest) = (World::new(), Manifest::public());
+    manifest.spec["prov"] = json!({"enabledMetrics": ["GroupMinSize"]});
+    world.proxy.intercept(|call| (call.action == "autoscaling:EnableMetricsCollection").then_some(Reply::DENIED));
+    world.update(&manifest, "--yes").exits(1).says("EnableMetricsCollection").never_says("goes without");
+
+    // Going without the default does not help here, so it is not given up.
+    manifest.spec["prov"] = json!({});
+    manifest.groups["nodes"]["maxSize"] = json!(3);
+    world.proxy.intercept(|call| (call.action == "autoscaling:UpdateAutoScalingGroup").then_some(Reply::DENIED));
+    world.update(&manifest, "--yes").exits(1).says("UpdateAutoScalingGroup");
+    world.update(&manifest, "").exits(0).never_says("goes without");
+}
