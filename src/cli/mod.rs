@@ -6,8 +6,8 @@ mod interrupt;
 #[cfg(test)]
 mod manual;
 mod output;
+mod spellings;
 
-use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -53,27 +53,6 @@ fn start_logging(verbosity: u8) {
         .init();
 }
 
-/// kops takes a level from 0 to 10, as `-v 4`, `-v=4`, `-v4` or `--v=4`. Here it becomes as many `-v` as fit it.
-fn with_counted_verbosity(arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
-    let (mut arguments, mut counted) = (arguments.peekable(), Vec::new());
-    let level = |text: &str| text.parse::<usize>().ok().filter(|level| *level <= 10);
-    while let Some(argument) = arguments.next() {
-        let rest = argument.to_str().and_then(|text| text.strip_prefix("--v").or(text.strip_prefix("-v")));
-        let given = match rest {
-            Some("") => {
-                arguments.next_if(|next| next.to_str().and_then(level).is_some()).and_then(|next| level(next.to_str()?))
-            }
-            Some(rest) => level(rest.trim_start_matches('=')),
-            None => None,
-        };
-        match given {
-            Some(level) => counted.extend(std::iter::repeat_n("-v".into(), level.div_ceil(4))),
-            None => counted.push(argument),
-        }
-    }
-    counted
-}
-
 fn exit_code(result: Result<Success, Failure>) -> u8 {
     let (code, errors) = match result {
         Ok(Success::Done) => return 0,
@@ -91,7 +70,7 @@ fn exit_code(result: Result<Success, Failure>) -> u8 {
 }
 
 pub fn main() -> ExitCode {
-    let cli = match Cli::try_parse_from(with_counted_verbosity(std::env::args_os())) {
+    let cli = match Cli::try_parse_from(spellings::normalized(std::env::args_os())) {
         Ok(cli) => cli,
         Err(error) => {
             _ = error.print();
@@ -108,17 +87,4 @@ pub fn main() -> ExitCode {
     });
     events::emit("info", events::Event::Exit { code });
     ExitCode::from(code)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn kopss_levels_are_counted() {
-        let counted = |words: &str| {
-            let arguments = super::with_counted_verbosity(words.split(' ').map(Into::into));
-            arguments.join(" ".as_ref()).into_string().unwrap()
-        };
-        assert_eq!(counted("a -v 2 b --v=10 -v0"), "a -v b -v -v -v");
-        assert_eq!(counted("-v a.io -vv --version -v"), "-v a.io -vv --version -v");
-    }
 }

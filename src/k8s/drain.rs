@@ -68,7 +68,7 @@ impl Nodes {
     }
 
     /// Cordons all the nodes before it evicts, so that no pod moves from one to another. If it fails, it says for
-    /// which node and why, and all are in service again.
+    /// which node and why, and leaves them cordoned.
     pub async fn drain(
         &self,
         view: &View,
@@ -82,18 +82,14 @@ impl Nodes {
             let refusal = |error| Obstacle::Refusal(format!("it cannot be cordoned: {}", cause(&error)));
             self.cordon(node).await.err().map(refusal)
         };
-        let drained = async {
-            try_join_all(nodes.iter().map(|node| patience.until_clear(node, "cordoned", cordon))).await?;
-            try_join_all(
-                nodes.iter().map(|node| patience.until_clear(node, "drained", async |node| self.obstacle(node).await)),
-            )
-            .await
-        };
-        let drained = drained.await;
-        if drained.is_err() {
-            join_all(nodes.iter().map(|node| self.release(node))).await;
-        }
-        drained.map(drop)
+        try_join_all(nodes.iter().map(|node| patience.until_clear(node, "cordoned", cordon))).await?;
+        let evict = async |node: &Node| self.obstacle(node).await;
+        try_join_all(nodes.iter().map(|node| patience.until_clear(node, "drained", evict))).await.map(drop)
+    }
+
+    /// Puts the nodes of a failed drain back into service. The next roll uncordons any that this misses.
+    pub async fn undrain(&self, view: &View, names: &[String]) {
+        join_all(names.iter().filter_map(|name| view.node(name)).map(|node| self.release(node))).await;
     }
 }
 

@@ -1,6 +1,6 @@
 //! Whether a cluster is what its groups say it should be.
 
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod};
 use kube::ResourceExt;
 use kube::api::{Api, ListParams};
 use serde::Serialize;
@@ -8,6 +8,8 @@ use serde::Serialize;
 use crate::names::count;
 
 pub(super) const CONTROL_PLANE_PODS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+/// On the ConfigMap that the machines' agent keeps for each addon. Its value is the addon's name.
+const ADDON_LABEL: &str = "prov/addon";
 
 #[derive(Debug, Clone)]
 pub struct Group {
@@ -23,6 +25,9 @@ pub struct Group {
 pub struct Health {
     pub nodes: Vec<NodeState>,
     pub failures: Vec<Finding>,
+    /// What was tolerated, or could not be checked.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -56,15 +61,37 @@ pub(super) fn is_critical(pod: &Pod) -> bool {
         .is_some_and(|class| class.starts_with("system-"))
 }
 
-pub async fn observe(client: &kube::Client, groups: &[Group]) -> Health {
+fn api_failure(list: &str, error: &kube::Error) -> Finding {
+    Finding { kind: "API", name: "kubernetes".into(), message: format!("gives no list of {list}: {}", cause(error)) }
+}
+
+/// What `validate cluster` checks. A roll does not call this, so a failed addon never blocks the roll that fixes it.
+pub async fn observe(client: &kube::Client, groups: &[Group], max_unready_workers: usize) -> Health {
     let (nodes, pods, all) = (Api::<Node>::all(client.clone()), Api::<Pod>::all(client.clone()), ListParams::default());
-    match futures::try_join!(nodes.list(&all), pods.list(&all)) {
-        Ok((nodes, pods)) => judge(groups, &nodes.items, &pods.items),
-        Err(error) => {
-            let message = format!("gives no list of nodes: {}", cause(&error));
-            Health { nodes: Vec::new(), failures: vec![Finding { kind: "API", name: "kubernetes".into(), message }] }
+    let mut health = match futures::try_join!(nodes.list(&all), pods.list(&all)) {
+        Ok((nodes, pods)) => judge(groups, &nodes.items, &pods.items, max_unready_workers),
+        Err(error) => return Health { failures: vec![api_failure("nodes", &error)], ..Health::default() },
+    };
+    let config_maps = Api::<ConfigMap>::namespaced(client.clone(), "kube-system");
+    match config_maps.list(&ListParams::default().labels(ADDON_LABEL)).await {
+        Ok(addons) => health.failures.extend(addons.iter().filter_map(addon_failure)),
+        Err(kube::Error::Api(status)) if status.code == 403 => {
+            health.warnings.push("the addons were not checked: you may not list ConfigMaps in kube-system".into());
         }
+        Err(error) => health.failures.push(api_failure("addons", &error)),
     }
+    health
+}
+
+fn addon_failure(addon: &ConfigMap) -> Option<Finding> {
+    // The cause may be several lines of helm's output, and a finding is one row of a table.
+    let text = addon.data.as_ref()?.get("error")?.replace(char::is_control, " ");
+    let words: Vec<&str> = text.split_whitespace().collect();
+    if words.is_empty() {
+        return None;
+    }
+    let name = addon.labels().get(ADDON_LABEL)?.clone();
+    Some(Finding { kind: "Addon", name, message: format!("failed to apply: {}", words.join(" ")) })
 }
 
 pub(super) fn node_trouble(node: &Node) -> Option<String> {
@@ -94,8 +121,21 @@ pub(super) fn pod_trouble(pod: &Pod) -> Option<String> {
         .then(|| format!("is not ready: {}", waiting.or(unmet).or(status.phase).unwrap_or_default()))
 }
 
-pub fn judge(groups: &[Group], nodes: &[Node], pods: &[Pod]) -> Health {
+/// The workers that have no ready node, if there are at most `limit` of them. If there are more, none is tolerated.
+fn tolerated_workers<'a>(groups: &'a [Group], nodes: &[Node], limit: usize) -> Vec<&'a str> {
+    let workers = groups.iter().filter(|group| group.etcd_clusters.is_empty());
+    let machines = workers.flat_map(|group| group.machines.iter().flatten()).map(String::as_str);
+    let is_ready = |machine: &str| nodes.iter().any(|node| node.name_any() == machine && node_trouble(node).is_none());
+    let unready: Vec<&str> = machines.filter(|machine| !is_ready(machine)).collect();
+    if unready.len() <= limit { unready } else { Vec::new() }
+}
+
+pub fn judge(groups: &[Group], nodes: &[Node], pods: &[Pod], max_unready_workers: usize) -> Health {
     let mut health = Health::default();
+    let tolerated = tolerated_workers(groups, nodes, max_unready_workers);
+    if !tolerated.is_empty() {
+        health.warnings.push(format!("--max-unready-nodes tolerates {}", tolerated.join(", ")));
+    }
     let mut fail = |kind, name: &str, message| health.failures.push(Finding { kind, name: name.to_owned(), message });
     let mut states = Vec::new();
     for group in groups {
@@ -109,13 +149,20 @@ pub fn judge(groups: &[Group], nodes: &[Node], pods: &[Pod]) -> Health {
             Some(_) => {}
         }
         for machine in group.machines.iter().flatten() {
+            let is_tolerated = tolerated.contains(&machine.as_str());
             let Some(node) = nodes.iter().find(|node| node.name_any() == *machine) else {
-                fail("Machine", machine, format!("of `{}` has not joined the cluster", group.name));
+                if !is_tolerated {
+                    fail("Machine", machine, format!("of `{}` has not joined the cluster", group.name));
+                }
                 continue;
             };
             let trouble = node_trouble(node);
             states.push(NodeState { name: machine.clone(), group: group.name.clone(), ready: trouble.is_none() });
-            trouble.into_iter().for_each(|trouble| fail("Node", machine, trouble));
+            if let Some(trouble) = trouble
+                && !is_tolerated
+            {
+                fail("Node", machine, trouble);
+            }
             let parts = CONTROL_PLANE_PODS.into_iter().filter(|_| !group.etcd_clusters.is_empty()).map(str::to_owned);
             for name in group.etcd_clusters.iter().map(|etcd| format!("etcd-{etcd}")).chain(parts) {
                 if !pods.iter().any(|pod| pod.name_any() == format!("{name}-{machine}")) {
@@ -128,7 +175,8 @@ pub fn judge(groups: &[Group], nodes: &[Node], pods: &[Pod]) -> Health {
         let Some(spec) = pod.spec.as_ref().filter(|_| is_critical(pod)) else { continue };
         // The pods of a machine that is gone say nothing of the cluster.
         let is_current = spec.node_name.as_ref().is_none_or(|node| states.iter().any(|state| state.name == *node));
-        if let Some(trouble) = pod_trouble(pod).filter(|_| is_current) {
+        let is_tolerated = spec.node_name.as_deref().is_some_and(|node| tolerated.contains(&node));
+        if let Some(trouble) = pod_trouble(pod).filter(|_| is_current && !is_tolerated) {
             fail("Pod", &format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any()), trouble);
         }
     }
@@ -166,6 +214,7 @@ mod tests {
             &[group("a", 4, Some(&["i-1", "i-2", "i-3"])), group("b", 0, None)],
             &[node("i-1", "True"), node("i-2", "False")],
             &pods,
+            1,
         );
         let lines: Vec<String> =
             health.failures.iter().map(|failure| format!("{} {}", failure.name, failure.message)).collect();
@@ -177,6 +226,9 @@ mod tests {
             "n/dns is not ready: Stuck",
         ];
         assert_eq!(lines, expected);
-        assert!(judge(&[group("a", 1, Some(&["i-1"]))], &[node("i-1", "True")], &[]).failures.is_empty());
+        assert!(judge(&[group("a", 1, Some(&["i-1"]))], &[node("i-1", "True")], &[], 0).failures.is_empty());
+        let two_down = judge(&[group("a", 2, Some(&["i-1", "i-2"]))], &[node("i-1", "False")], &pods, 2);
+        assert!(two_down.failures.is_empty());
+        assert_eq!(two_down.warnings, ["--max-unready-nodes tolerates i-1, i-2"]);
     }
 }

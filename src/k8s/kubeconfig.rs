@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use kube::config::Kubeconfig;
 use serde_yaml::{Mapping, Value as Yaml};
 
 use crate::diag::Diagnostic;
@@ -116,29 +117,36 @@ impl Access {
         self.merge(&mut config, None);
         let config =
             serde_yaml::from_value(config.into()).map_err(|_| Diagnostic::error("cannot make a kubeconfig"))?;
-        client(config, &self.cluster).await
+        client(config, &self.cluster, None).await
     }
 }
 
-/// A client from the user's own kubeconfig, if that has credentials for the cluster.
-pub async fn users_client(path: Option<&Path>, cluster: &str) -> Result<Option<kube::Client>, Diagnostic> {
-    let config = match path {
-        Some(path) => kube::config::Kubeconfig::read_from(path)
-            .map_err(|_| Diagnostic::error(format!("cannot read the kubeconfig {}", path.display())))?,
-        None => kube::config::Kubeconfig::read().unwrap_or_default(),
-    };
-    let has_user = config
-        .contexts
-        .iter()
-        .any(|named| named.name == cluster && named.context.as_ref().is_some_and(|context| context.user.is_some()));
-    if has_user || path.is_some() { client(config, cluster).await.map(Some) } else { Ok(None) }
+/// The kubeconfig at `path`, or else the one that kubectl would read.
+pub fn read(path: Option<&Path>) -> Result<Kubeconfig, Diagnostic> {
+    match path {
+        Some(path) => Kubeconfig::read_from(path)
+            .map_err(|_| Diagnostic::error(format!("cannot read the kubeconfig {}", path.display()))),
+        None => Ok(Kubeconfig::read().unwrap_or_default()),
+    }
 }
 
-async fn client(config: kube::config::Kubeconfig, cluster: &str) -> Result<kube::Client, Diagnostic> {
+pub fn has_credentials(config: &Kubeconfig, cluster: &str) -> bool {
+    let mut contexts = config.contexts.iter().filter(|named| named.name == cluster);
+    contexts.any(|named| named.context.as_ref().is_some_and(|context| context.user.is_some()))
+}
+
+/// A client for the context that is named after the cluster. `server` takes the place of the context's address.
+pub async fn client(config: Kubeconfig, cluster: &str, server: Option<&str>) -> Result<kube::Client, Diagnostic> {
     let options = kube::config::KubeConfigOptions { context: Some(cluster.to_owned()), ..Default::default() };
     let failed = |cause: String| Diagnostic::error(format!("cannot use the kubeconfig context `{cluster}`: {cause}"));
     let mut config =
         kube::Config::from_custom_kubeconfig(config, &options).await.map_err(|error| failed(error.to_string()))?;
+    if let Some(server) = server {
+        // The other address is usually a tunnel's, which is not in the API server's certificate.
+        let usual_host = config.cluster_url.host().map(|host| host.trim_matches(['[', ']']).to_owned());
+        config.tls_server_name = config.tls_server_name.take().or(usual_host);
+        config.cluster_url = server.parse().map_err(|_| Diagnostic::error(format!("`{server}` is not a URL")))?;
+    }
     (config.connect_timeout, config.read_timeout) = (Some(API_TIMEOUT), Some(API_TIMEOUT));
     // The client would sit out a refused eviction for minutes, past any timeout of ours.
     config.default_retry = false;

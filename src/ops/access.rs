@@ -1,6 +1,6 @@
 //! Reaching a cluster that has been applied.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,6 +26,17 @@ pub struct AccessOptions {
     pub server: Option<String>,
 }
 
+/// How a command reaches the cluster's API. By default it uses the user's kubeconfig if that has credentials for the
+/// cluster, and otherwise signs a certificate for the run.
+#[derive(Debug, Clone, Default)]
+pub struct ClientOptions {
+    pub kubeconfig: Option<PathBuf>,
+    pub use_kubeconfig: Option<bool>,
+    /// Sign a certificate that lasts this long.
+    pub admin: Option<Duration>,
+    pub server: Option<String>,
+}
+
 /// One of the models' `outputs`.
 pub fn output<'a>(record: &'a ClusterRecord, name: &str) -> Result<&'a str, Diagnostic> {
     record.outputs.get(name).map(String::as_str).ok_or_else(|| {
@@ -40,9 +51,6 @@ pub async fn access(store: &Store, record: &ClusterRecord, options: &AccessOptio
         AccessOptions { admin: Some(_), .. } => "adminServer",
         _ => "server",
     };
-    if options.server.as_ref().is_some_and(|server| !server.starts_with("https://")) {
-        return Err(Diagnostic::error("--api-server must start with https://").into());
-    }
     let server = options.server.as_deref().unwrap_or(output(record, name)?).to_owned();
     let missing = || Diagnostic::error(format!("the keyset `{KUBERNETES_CA}` is not in {}", store.location));
     let keyset = KeyStore::new(store, &record.name).load(Sort::Keyset, KUBERNETES_CA).await?.ok_or_else(missing)?;
@@ -61,21 +69,28 @@ pub async fn access(store: &Store, record: &ClusterRecord, options: &AccessOptio
     })
 }
 
-/// From the user's kubeconfig if that has credentials for the cluster, or else with a certificate that lasts `life`.
+/// A client for the cluster's API. If it signs a certificate, that lasts `life` unless the options say otherwise.
 pub async fn client(
     store: &Store,
     record: &ClusterRecord,
-    kubeconfig: Option<&Path>,
+    options: &ClientOptions,
     life: Duration,
 ) -> Result<kube::Client, Diagnostics> {
     output(record, "server")?;
-    match kubeconfig::users_client(kubeconfig, &record.name).await? {
-        Some(client) => Ok(client),
-        None => Ok(access(store, record, &AccessOptions { admin: Some(life), ..AccessOptions::default() })
-            .await?
-            .client()
-            .await?),
+    let config = kubeconfig::read(options.kubeconfig.as_deref())?;
+    let uses_kubeconfig = match options.use_kubeconfig {
+        Some(choice) => choice,
+        None if options.kubeconfig.is_some() => true,
+        None => options.admin.is_none() && kubeconfig::has_credentials(&config, &record.name),
+    };
+    if uses_kubeconfig {
+        let client = kubeconfig::client(config, &record.name, options.server.as_deref()).await;
+        let help = format!("`prov export kubeconfig {} --admin` writes that context", record.name);
+        return Ok(client.map_err(|error| error.help(help))?);
     }
+    let admin = Some(options.admin.unwrap_or(life));
+    let options = AccessOptions { admin, server: options.server.clone(), ..AccessOptions::default() };
+    Ok(access(store, record, &options).await?.client().await?)
 }
 
 /// The role for a command that works on the running cluster.

@@ -1,18 +1,18 @@
 //! One roll of a stored cluster: which machines, in which order, and what is noted of it.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use super::access::ClientOptions;
 use super::{Failure, Identity, access, revisions, versions};
 use crate::cloud::Connection;
 use crate::diag::{Diagnostic, Diagnostics, suggest};
 use crate::exec::{Runner, Timing};
 use crate::k8s::nodes::Nodes;
-use crate::roll::{self, Pace, Pool, Roll, RollError, Target};
+use crate::roll::{self, Ask, Pace, Pool, Prompt, Roll, RollError, Target};
 use crate::spec::{GroupRole, GroupSpec, Strategy};
 use crate::store::{ClusterRecord, Store, UnfinishedRoll};
 
@@ -28,13 +28,17 @@ pub struct Selection {
     pub force: bool,
     /// This machine alone.
     pub machine: Option<String>,
+    /// Whether that machine's replacement starts before it goes, whatever its group's `maxSurge` says.
+    pub surge: Option<bool>,
 }
 
 #[derive(Debug, Clone)]
 pub struct RollOptions {
     pub cloud_only: bool,
-    pub kubeconfig: Option<PathBuf>,
+    pub client: ClientOptions,
     pub pace: Pace,
+    /// Asks after each machine whether to go on.
+    pub ask: Option<Ask>,
 }
 
 pub struct Survey {
@@ -96,6 +100,12 @@ impl Survey {
             if let Some(only) = &selection.machine {
                 target.doomed.retain(|(id, _)| id == only);
                 (target.spec.prov.strategy, target.spec.rolling_update.drain_and_terminate) = (Strategy::Rolling, None);
+                // A control-plane machine never surges, since its replacement needs its etcd volumes.
+                if let Some(surges) = selection.surge
+                    && !group.is(GroupRole::ControlPlane)
+                {
+                    target.spec.rolling_update.max_surge = Some(u8::from(surges).to_string());
+                }
             }
             (selection.machine.is_none() || !target.doomed.is_empty()).then_some(target)
         });
@@ -134,8 +144,7 @@ impl Survey {
         if options.cloud_only {
             return Ok(None);
         }
-        let nodes =
-            Nodes::new(access::client(store, &self.record, options.kubeconfig.as_deref(), CERTIFICATE_LIFE).await?);
+        let nodes = Nodes::new(access::client(store, &self.record, &options.client, CERTIFICATE_LIFE).await?);
         match nodes.view().await {
             // An unfinished roll may be why it is down.
             Err(cause) if self.record.roll.is_none() => Err(Diagnostic::error(cause)
@@ -181,6 +190,7 @@ impl Survey {
             runner: &self.runner,
             pace,
             log,
+            prompt: Prompt::new(options.ask),
             terminated,
             detached,
         };

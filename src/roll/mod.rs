@@ -1,6 +1,7 @@
 //! Replaces machines. Each round reads the cloud and the cluster afresh, so a roll that is run again goes on.
 
 mod fleet;
+mod prompt;
 mod step;
 mod survey;
 
@@ -9,6 +10,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub use fleet::{Fleet, Machine, MachineState, Pool};
+pub use prompt::{Answer, Ask, Prompt};
 use step::{Budget, Member, Step};
 pub use survey::{Target, check_versions, rank, staleness};
 use tokio::time::Instant;
@@ -32,6 +34,10 @@ pub struct Pace {
     pub post_drain_delay: Duration,
     /// The pause after machines are terminated, by [`rank`].
     pub intervals: [Duration; 3],
+    /// If false, a machine is terminated although its drain timed out.
+    pub fail_on_drain_error: bool,
+    /// If false, the roll takes its next step although validation timed out.
+    pub fail_on_validate_error: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -60,6 +66,7 @@ pub struct Roll<'a> {
     pub runner: &'a Runner,
     pub pace: Pace,
     pub log: &'a dyn Fn(&str),
+    pub prompt: Prompt,
     /// What this run has terminated and detached, which lists may not show yet.
     pub terminated: RefCell<BTreeSet<String>>,
     pub detached: RefCell<BTreeSet<String>>,
@@ -160,16 +167,55 @@ impl Roll<'_> {
         }
     }
 
+    /// As [`Self::wait`], but if the user lets validation fail, a timeout gives what `regardless` makes of a last look.
+    async fn validate<T>(
+        &self,
+        times: u16,
+        judge: impl Fn(&Sight) -> Result<T, RollError>,
+        regardless: impl Fn(&Sight) -> T,
+    ) -> Result<(Sight, T), RollError> {
+        let error = match self.wait(times, judge).await {
+            Err(error) if !self.pace.fail_on_validate_error && !matches!(error, RollError::Cloud(_)) => error,
+            other => return other,
+        };
+        let sight = self.look().await?;
+        // While the API is silent nothing can be drained, and only the other flag allows that.
+        if matches!(sight.view, Some(Err(_))) && self.pace.fail_on_drain_error {
+            return Err(error);
+        }
+        (self.log)(&format!("going on, as --fail-on-validate-error=false allows: {}", error.cause()));
+        let result = regardless(&sight);
+        Ok((sight, result))
+    }
+
+    fn budget(&self, target: &Target, sight: &Sight) -> Budget {
+        let size = sight.pool(&target.spec.name).map_or(0, |pool| pool.size);
+        match target.spec.rolling_update.budget(size) {
+            // The user is asked after each machine, so only one is replaced at a time.
+            (0, _) if self.prompt.is_on() => Budget { size, surge: 0, unavailable: 1 },
+            _ if self.prompt.is_on() => Budget { size, surge: 1, unavailable: 0 },
+            (surge, unavailable) => Budget { size, surge, unavailable },
+        }
+    }
+
+    /// Waits until a group may take its next step.
+    async fn next_step(&self, target: &Target, times: u16) -> Result<(Sight, Step), RollError> {
+        let regardless = |sight: &Sight| {
+            let role = target.spec.role.unwrap_or_default();
+            let members = sight.members(&target.spec.name, role, |id| target.is_doomed(id));
+            step::next_regardless(members, self.budget(target, sight))
+        };
+        self.validate(times, |sight| self.judge(target, sight), regardless).await
+    }
+
     /// The next step for a group, once the control plane and the group's new machines are healthy.
     fn judge(&self, target: &Target, sight: &Sight) -> Result<Step, RollError> {
         let (group, role) = (target.spec.name.clone(), target.spec.role.unwrap_or_default());
         let members = sight.members(&group, role, |id| target.is_doomed(id));
-        let size = sight.pool(&group).map_or(0, |pool| pool.size);
-        let (surge, unavailable) = target.spec.rolling_update.budget(size);
         let outage =
             if role == GroupRole::Bastion { Vec::new() } else { sight.control_plane_trouble(&self.slots, &group) };
         let is_only_slot = self.slots == [group.clone()];
-        match step::next(&members, Budget { size, surge, unavailable }) {
+        match step::next(&members, self.budget(target, sight)) {
             Step::Done => Ok(Step::Done),
             // With one slot, it is the new machine that the API is waiting for.
             Step::Wait(causes) if outage.is_empty() || is_only_slot => {
@@ -190,7 +236,14 @@ impl Roll<'_> {
         let names: Vec<String> = ids.iter().filter_map(|id| view.node_name(id)).collect();
         let log = |line: &str| (self.log)(&format!("{}: {line}", target.spec.name));
         let drained = self.runner.until_interrupted(nodes.drain(view, &names, self.pace.drain_timeout, &log)).await?;
-        drained.map_err(|(node, cause)| RollError::Drain { node, cause })?;
+        match drained.map_err(|(node, cause)| RollError::Drain { node, cause }) {
+            Ok(()) => {}
+            Err(error) if self.pace.fail_on_drain_error => {
+                nodes.undrain(view, &names).await;
+                return Err(error);
+            }
+            Err(error) => log(&format!("going on, as --fail-on-drain-error=false allows: {error}")),
+        }
         Ok(self.runner.pause(if names.is_empty() { Duration::ZERO } else { self.pace.post_drain_delay }).await?)
     }
 
@@ -198,6 +251,7 @@ impl Roll<'_> {
         for id in ids {
             self.call(async || self.fleet.terminate(&target.pool, id, shrinks).await).await?;
             self.terminated.borrow_mut().insert(id.clone());
+            self.prompt.note_replaced(id);
             (self.log)(&format!("{}: terminated {id}", target.spec.name));
         }
         Ok(self.runner.pause(self.pace.intervals[usize::from(rank(&target.spec))]).await?)
@@ -243,8 +297,14 @@ impl Roll<'_> {
     pub async fn rolling(&self, target: &Target, all: &[Target]) -> Result<(), RollError> {
         let mut times = 1;
         loop {
-            let (sight, step) = self.wait(times, |sight| self.judge(target, sight)).await?;
+            let (sight, step) = self.next_step(target, times).await?;
             self.tidy(&sight, all).await;
+            match self.runner.until_interrupted(self.prompt.ask()).await? {
+                Some(Answer::No) => return Err(Stop::Interrupted.into()),
+                // The cluster may have changed while the user was thinking.
+                Some(_) if step != Step::Done => continue,
+                _ => {}
+            }
             match step {
                 Step::Detach(ids) => {
                     for id in ids {
@@ -257,7 +317,7 @@ impl Roll<'_> {
                     self.drain(target, &sight, &ids).await?;
                     // A drain can take long enough for another member to fail.
                     if target.spec.is(GroupRole::ControlPlane) {
-                        self.wait(1, |sight| self.judge(target, sight)).await?;
+                        self.next_step(target, 1).await?;
                     }
                     self.terminate(target, &ids, false).await?;
                 }
@@ -277,7 +337,7 @@ impl Roll<'_> {
                 outage => Err(RollError::ControlPlane { group: group.clone(), cause: outage.join("; ") }),
             };
             if !ids.is_empty() {
-                self.drain(target, &self.wait(1, is_calm).await?.0, &ids).await?;
+                self.drain(target, &self.validate(1, is_calm, |_| ()).await?.0, &ids).await?;
                 self.call(async || self.fleet.resize(pool, 0, None).await).await?;
                 self.terminate(target, &ids, true).await?;
             }

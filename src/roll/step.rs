@@ -72,6 +72,15 @@ pub fn next(members: &[Member], Budget { size, surge, unavailable }: Budget) -> 
     }
 }
 
+/// The next step if the new machines are taken to be healthy and the group to be complete. It is never to wait.
+pub fn next_regardless(mut members: Vec<Member>, budget: Budget) -> Step {
+    for member in members.iter_mut().filter(|member| !member.is_old) {
+        member.condition = Condition::default();
+    }
+    let attached = members.iter().filter(|member| !member.is_detached).count();
+    next(&members, Budget { size: budget.size.min(attached), ..budget })
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -108,6 +117,13 @@ mod tests {
             next(&[member(3, false), member(1, true), member(2, true)], budget),
             Step::Wait(vec!["3 is starting".into()])
         );
+    }
+
+    #[test]
+    fn without_validation_neither_an_unhealthy_nor_a_missing_machine_is_waited_for() {
+        let detached = Member { is_detached: true, ..member(0, true) };
+        assert_eq!(next_regardless(vec![detached, member(1, false)], SURGING), Step::Retire(vec!["0".into()]));
+        assert_eq!(next_regardless(vec![member(1, false)], SURGING), Step::Done);
     }
 
     proptest! {

@@ -6,12 +6,17 @@ import subprocess
 import sys
 import unittest
 
-from stage import QUICK, REPOSITORY, RollTest, emulator, manifest, yaml
+from kubernetes import CONTROLLER_TOKEN, free_port
+from stage import PROV, QUICK, REPOSITORY, RollTest, emulator, manifest, yaml
 
 SHARED = REPOSITORY.parent / "shared"
 
 
 class Rolls(RollTest):
+    def validate(self, *flags):
+        """It always fails here, since the control plane has no pods. The tests look at what else it reports."""
+        return self.prov("validate", "cluster", *flags, exits=1)
+
     def assert_replaced_once(self, before):
         after = self.machines.running()
         self.assertEqual((len(after), set(after) & set(before)), (len(before), set()))
@@ -208,4 +213,88 @@ class Rolls(RollTest):
         self.eventually(lambda: len(self.machines.serving(self.machines.running())) == 3)
         said = self.roll("--force", "--instance-group-roles=control-plane")
         self.assertEqual(re.findall(r"(master-.): terminated", said), ["master-c", "master-a", "master-b"])
+        self.assert_tidy()
+
+    def test_a_failed_addon_fails_validation_and_does_not_block_a_roll(self):
+        self.apply(*manifest(workers=1))
+        self.settle()
+        path = "/api/v1/namespaces/kube-system/configmaps"
+        self.addCleanup(self.api.call, "DELETE", f"{path}/prov-addon-web")
+        metadata = {"name": "prov-addon-web", "labels": {"prov/addon": "web"}}
+        self.api.call("POST", path, {"metadata": metadata, "data": {"error": "the chart\ndoes not render"}})
+        self.assertRegex(self.validate(), "Addon +web +failed to apply: the chart does not render")
+        self.assertIn("Replaced 1 machine", self.roll("--force", "--ig=nodes"))
+
+        self.api.call("PATCH", f"{path}/prov-addon-web", {"data": {"error": None}})
+        self.assertNotIn("Addon", self.validate())
+
+    def test_validation_says_so_when_the_user_may_not_read_the_addons(self):
+        self.apply(*manifest(workers=1))
+        self.settle()
+        rbac, name = "/apis/rbac.authorization.k8s.io/v1", {"name": "watcher"}
+        rule = {"apiGroups": [""], "resources": ["nodes", "pods"], "verbs": ["list"]}
+        self.api.call("POST", f"{rbac}/clusterroles", {"metadata": name, "rules": [rule]})
+        subject = {"kind": "ServiceAccount", "namespace": "prov-system", "name": "prov-controller"}
+        binding = {"metadata": name, "roleRef": name | {"kind": "ClusterRole"}, "subjects": [subject]}
+        self.api.call("POST", f"{rbac}/clusterrolebindings", binding)
+        config = json.loads(self.api.kubeconfig.read_text())
+        config["users"][0]["user"]["token"] = CONTROLLER_TOKEN
+        (self.folder / "watcher").write_text(json.dumps(config))
+        self.eventually(lambda: "the addons were not checked" in self.validate("--kubeconfig=watcher"))
+        self.assertNotRegex(self.validate("--kubeconfig=watcher"), "(?m)^(API|Addon) ")
+
+    def test_validation_tolerates_as_many_unready_workers_as_it_is_told_to(self):
+        self.apply(*manifest())
+        self.machines.is_broken = lambda machine: machine.group == "nodes"
+        self.settle()
+        self.assertRegex(self.validate("--max-unready-nodes=1"), "is not ready: it has not reported")
+        said = self.validate("--max-unready-nodes=2")
+        self.assertIn("--max-unready-nodes tolerates i-", said)
+        self.assertNotIn("it has not reported", said)
+
+    def test_another_address_for_the_api_takes_the_place_of_the_kubeconfigs(self):
+        self.apply(*manifest(workers=1))
+        running = self.settle()
+        config = json.loads(self.api.kubeconfig.read_text())
+        config["clusters"][0]["cluster"]["server"] = f"https://127.0.0.1:{free_port()}"
+        (self.folder / "stale").write_text(json.dumps(config))
+        self.assertIn("gives no list of nodes", self.prov("get", "instances", "--kubeconfig=stale"))
+        flags = ["--kubeconfig=stale", "--use-kubeconfig", f"--api-server={self.api.server}"]
+        listed = json.loads(self.prov("get", "instances", "-o=json", *flags))
+        self.assertEqual({row["node"] for row in listed}, set(running))
+        self.assertIn("Replaced 1 machine", self.roll("--force", "--role=node", *flags))
+
+    def test_a_roll_goes_on_past_the_failures_that_it_is_told_to(self):
+        self.apply(*manifest(workers=1))
+        self.deploy(replicas=1, least=1)
+        before = self.settle(pods=1)
+        self.machines.is_broken = lambda machine: machine.id not in before
+        flags = ["--force", "--ig=nodes", "--drain-timeout=2s", "--validation-timeout=2s"]
+        self.assertIn("cannot drain", self.roll(*flags, "--fail-on-validate-error=false", exits=1))
+        said = self.roll(*flags, "--fail-on-validate-error=false", "--fail-on-drain-error=false")
+        self.assertIn("Replaced 1 machine", said)
+        self.assertEqual([m.group for m in self.machines.running().values() if m.id in before], ["master-a"])
+
+    def test_an_interactive_roll_takes_one_machine_at_a_time_and_stops_when_told_to(self):
+        spec, groups = manifest(workers=4)
+        groups["nodes"]["rollingUpdate"] = {"maxSurge": 3}
+        self.apply(spec, groups)
+        before = self.settle()
+
+        def answer(text):
+            words = [PROV, "rolling-update", "cluster", "--yes", "--force", "--ig=nodes", "-i", *QUICK]
+            done = subprocess.run(
+                words, check=False, env=self.environment(), input=text, capture_output=True, text=True
+            )
+            return done.returncode, done.stderr.count("Continue?"), len(set(before) - set(self.machines.running()))
+
+        self.assertEqual(answer("y\nn\n"), (130, 2, 2))
+        self.assertEqual(self.machines.most("nodes"), 5)
+        self.assertEqual(answer("a\n"), (0, 1, 4))
+
+    def test_an_instance_that_is_deleted_without_a_surge_goes_before_its_replacement_starts(self):
+        self.apply(*manifest())
+        worker = next(machine.id for machine in self.settle().values() if machine.group == "nodes")
+        self.prov("delete", "instance", worker, "--yes=true", "--surge=false", *QUICK)
+        self.assertEqual((self.machines.fewest("nodes"), self.machines.most("nodes")), (1, 2))
         self.assert_tidy()

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 
+use super::api_flags::parse_server;
 use super::{Ending, Global, Success};
 use crate::cli::flags::parse_duration;
 use crate::cli::output;
@@ -34,7 +35,7 @@ pub struct Kubeconfig {
     #[arg(long)]
     internal: bool,
     /// Use this address, such as a tunnel's
-    #[arg(long, value_name = "URL", conflicts_with = "internal")]
+    #[arg(long, value_name = "URL", conflicts_with = "internal", value_parser = parse_server)]
     api_server: Option<String>,
     /// The file [default: $KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE")]

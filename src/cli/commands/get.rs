@@ -59,10 +59,7 @@ enum What {
     },
     /// The machines, and why any is out of date
     #[command(alias = "instance")]
-    Instances {
-        #[arg(value_name = "NAME")]
-        cluster: Option<String>,
-    },
+    Instances(super::instances::GetInstances),
     /// etcd's snapshots, oldest first
     Snapshots,
     /// A cluster with its groups and SSH key (the default)
@@ -170,7 +167,7 @@ impl Get {
             Some(What::Keypairs { keysets }) => super::keypairs::list(keysets, global).await?,
             Some(What::Secrets { secrets }) => super::secrets::list(secrets, global).await?,
             Some(What::Sshpublickeys { cluster }) => super::secrets::list_keys(cluster.as_ref(), global).await?,
-            Some(What::Instances { cluster }) => super::instances::list(cluster.as_ref(), global).await?,
+            Some(What::Instances(command)) => command.list(global).await?,
             Some(What::Snapshots) => super::restore::list(global).await?,
             Some(What::Stack { names }) => return super::stacks::list(names, self.output, global).await,
             Some(What::Outputs { stack }) => return super::stacks::outputs(stack, self.output, global).await,

@@ -1,15 +1,22 @@
 //! `get instances` and `delete instance`.
 
+use std::time::Duration;
+
 use clap::Args;
 
+use super::api_flags::ApiFlags;
 use super::get::row;
 use super::rolling_update::{Consenting, Rolling};
 use super::session::exclusively;
 use super::{Ending, Global, Interrupt, Success};
+use crate::cli::output;
+use crate::cli::spellings::parse_boolean;
 use crate::diag::Diagnostic;
+use crate::k8s::nodes::{Nodes, View};
 use crate::ops::rolling::{Selection, Survey};
-use crate::ops::{self, Failure};
+use crate::ops::{self, Failure, access};
 use crate::roll::{Target, staleness};
+use crate::store::{ClusterRecord, Store};
 use crate::value::Value;
 
 #[derive(Args)]
@@ -17,43 +24,71 @@ pub struct DeleteInstance {
     /// The machine's id, which is also its node's name
     #[arg(value_name = "ID")]
     machine: String,
+    /// Start the replacement before the machine goes; never for the control plane [default: as its group rolls]
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", value_parser = parse_boolean)]
+    surge: Option<bool>,
     #[command(flatten)]
     consenting: Consenting,
     #[command(flatten)]
     rolling: Rolling,
 }
 
-pub(super) async fn list(cluster: Option<&String>, global: &Global) -> Result<Vec<Vec<String>>, Failure> {
-    let (_, record) = global.stored(cluster).await?;
-    let survey = Survey::take(record, Selection::default(), &global.identity()?, false, &Default::default()).await?;
-    let mut rows = vec![row(&["ID", "GROUP", "ROLE", "STATE", "TYPE", "ZONE", "VERSION", "STATUS", "WHY"])];
-    for Target { spec, pool, .. } in &survey.targets {
-        for machine in &pool.machines {
-            let (role, state, why) =
-                (Value::of(&spec.role).to_string(), Value::of(&machine.state).to_string(), staleness(machine, pool));
-            let (version, status) =
-                (machine.version.as_deref().unwrap_or("-"), if why.is_some() { "NeedsUpdate" } else { "UpToDate" });
-            rows.push(row(&[
-                &machine.id,
-                &spec.name,
-                &role,
-                &state,
-                &machine.machine_type,
-                &machine.zone,
-                version,
-                status,
-                &machine.obstacle.clone().or(why).unwrap_or_default(),
-            ]));
+#[derive(Args)]
+pub struct GetInstances {
+    #[arg(value_name = "NAME")]
+    cluster: Option<String>,
+    #[command(flatten)]
+    api: ApiFlags,
+}
+
+impl GetInstances {
+    /// The cluster's nodes. They are read only if a flag asks for the Kubernetes API, and its silence is no error.
+    async fn nodes(&self, store: &Store, record: &ClusterRecord) -> Result<Option<View>, Failure> {
+        if !self.api.are_given() {
+            return Ok(None);
         }
+        let client = access::client(store, record, &self.api.options(), Duration::from_secs(3600)).await?;
+        let view = Nodes::new(client).view().await;
+        Ok(view.inspect_err(|cause| output::diagnostics(&Diagnostic::warning(cause).into())).ok())
     }
-    Ok(rows)
+
+    pub(super) async fn list(&self, global: &Global) -> Result<Vec<Vec<String>>, Failure> {
+        let (store, record) = global.stored(self.cluster.as_ref()).await?;
+        let nodes = self.nodes(&store, &record).await?;
+        let survey =
+            Survey::take(record, Selection::default(), &global.identity()?, false, &Default::default()).await?;
+        let mut head = row(&["ID", "GROUP", "ROLE", "STATE", "TYPE", "ZONE", "VERSION", "STATUS", "WHY"]);
+        head.extend(nodes.as_ref().map(|_| "NODE".to_owned()));
+        let mut rows = vec![head];
+        for Target { spec, pool, .. } in &survey.targets {
+            for machine in &pool.machines {
+                let why = staleness(machine, pool);
+                let status = if why.is_some() { "NeedsUpdate" } else { "UpToDate" };
+                let mut cells = row(&[
+                    &machine.id,
+                    &spec.name,
+                    &Value::of(&spec.role).to_string(),
+                    &Value::of(&machine.state).to_string(),
+                    &machine.machine_type,
+                    &machine.zone,
+                    machine.version.as_deref().unwrap_or("-"),
+                    status,
+                    &machine.obstacle.clone().or(why).unwrap_or_default(),
+                ]);
+                cells.extend(nodes.as_ref().map(|view| view.node_name(&machine.id).unwrap_or("-".into())));
+                rows.push(cells);
+            }
+        }
+        Ok(rows)
+    }
 }
 
 impl DeleteInstance {
     pub(super) async fn run(&self, global: &Global, interrupt: &Interrupt) -> Ending {
         let ((store, record), yes) = (global.stored(None).await?, self.consenting.yes);
         let work = async {
-            let selection = Selection { machine: Some(self.machine.clone()), ..Selection::default() };
+            let selection =
+                Selection { machine: Some(self.machine.clone()), surge: self.surge, ..Selection::default() };
             let survey = Survey::take(
                 ops::load_stored(&store, &record.name).await?,
                 selection,

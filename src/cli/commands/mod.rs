@@ -1,5 +1,6 @@
 //! One file for each command.
 
+mod api_flags;
 mod check;
 mod controller;
 mod controller_status;

@@ -1,18 +1,21 @@
-use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
+use futures::future::BoxFuture;
 
+use super::api_flags::ApiFlags;
 use super::get::row;
 use super::session::exclusively;
 use super::{Ending, Global, Interrupt, Success, rollback};
 use crate::cli::flags::parse_duration;
 use crate::cli::output;
+use crate::cli::spellings::parse_boolean;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::names::count;
+use crate::ops::access::ClientOptions;
 use crate::ops::rolling::{RollOptions, Selection, Survey};
 use crate::ops::{self, Failure};
-use crate::roll::{Pace, RollError, Target};
+use crate::roll::{Answer, Ask, Pace, RollError, Target};
 use crate::spec::GroupRole;
 use crate::store::Store;
 use crate::value::Value;
@@ -59,9 +62,20 @@ pub struct Rolling {
     /// If a group's new machines never turn healthy, return it to the last complete revision
     #[arg(long)]
     rollback_on_failure: bool,
-    /// [default: yours if it has credentials for the cluster, else a certificate signed for this run]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    /// `false` terminates a machine although its drain timed out [default: true]
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", value_parser = parse_boolean)]
+    fail_on_drain_error: Option<bool>,
+    /// `false` goes on although validation timed out, even if that costs etcd its quorum [default: true]
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", value_parser = parse_boolean)]
+    fail_on_validate_error: Option<bool>,
+    /// Replace one machine at a time, and ask after each whether to go on
+    #[arg(short, long)]
+    interactive: bool,
+    /// Reach the Kubernetes API with a certificate that is signed for this run and lasts this long
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    admin: Option<Duration>,
+    #[command(flatten)]
+    api: ApiFlags,
 }
 
 /// For a command that changes machines and makes no plan.
@@ -82,10 +96,10 @@ pub struct RollCluster {
     #[command(flatten)]
     consenting: Consenting,
     /// Only these groups
-    #[arg(long, value_delimiter = ',', value_name = "GROUPS")]
+    #[arg(long, aliases = ["ig", "instance-groups"], value_delimiter = ',', value_name = "GROUPS")]
     instance_group: Vec<String>,
     /// Only groups with these roles: control-plane, node, bastion
-    #[arg(long, value_delimiter = ',', value_name = "ROLES", value_parser = parse_role)]
+    #[arg(long, aliases = ["role", "roles", "instance-group-role"], value_delimiter = ',', value_name = "ROLES", value_parser = parse_role)]
     instance_group_roles: Vec<GroupRole>,
     /// Also replace the machines that are current
     #[arg(long)]
@@ -97,7 +111,7 @@ pub struct RollCluster {
     rolling: Rolling,
 }
 
-fn parse_role(text: &str) -> Result<GroupRole, &'static str> {
+pub(super) fn parse_role(text: &str) -> Result<GroupRole, &'static str> {
     match text.to_lowercase().replace('-', "").as_str() {
         "controlplane" | "master" => Ok(GroupRole::ControlPlane),
         "node" => Ok(GroupRole::Node),
@@ -150,6 +164,28 @@ fn explain(error: &RollError) -> Failure {
     Diagnostic::error(error.to_string()).help(help).into()
 }
 
+/// Reads the answer on a thread of its own, so that the lock is renewed and Ctrl-C is heard in the meantime.
+fn ask(progress: String) -> BoxFuture<'static, Answer> {
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    std::thread::spawn(move || {
+        let answer = loop {
+            output::note(&format!("{progress} Continue? (Y)es, (N)o, (A)lways [Y]"));
+            let mut line = String::new();
+            if std::io::stdin().read_line(&mut line).is_err() {
+                break Answer::No;
+            }
+            match line.trim().to_lowercase().as_str() {
+                "" | "y" | "yes" => break Answer::Yes,
+                "n" | "no" => break Answer::No,
+                "a" | "always" => break Answer::Always,
+                _ => {}
+            }
+        };
+        _ = sender.send(answer);
+    });
+    Box::pin(async { receiver.await.unwrap_or(Answer::No) })
+}
+
 impl Rolling {
     fn options(&self) -> RollOptions {
         let default = if self.cloud_only { BLIND_INTERVAL } else { Duration::ZERO };
@@ -158,8 +194,17 @@ impl Rolling {
             .map(|given| given.unwrap_or(default));
         RollOptions {
             cloud_only: self.cloud_only,
-            kubeconfig: self.kubeconfig.clone(),
-            pace: Pace { drain_timeout, validation_timeout, validate_count, post_drain_delay, intervals },
+            client: ClientOptions { admin: self.admin, ..self.api.options() },
+            pace: Pace {
+                drain_timeout,
+                validation_timeout,
+                validate_count,
+                post_drain_delay,
+                intervals,
+                fail_on_drain_error: self.fail_on_drain_error.unwrap_or(true),
+                fail_on_validate_error: self.fail_on_validate_error.unwrap_or(true),
+            },
+            ask: self.interactive.then_some(ask as Ask),
         }
     }
 
@@ -184,6 +229,11 @@ impl Rolling {
             return Ok(Success::Done);
         }
         survey.check()?;
+        if self.rollback_on_failure && self.fail_on_validate_error == Some(false) {
+            let message =
+                "--rollback-on-failure needs validation to fail, which --fail-on-validate-error=false prevents";
+            return Err(Diagnostic::error(message).help("give one of them").into());
+        }
         if !yes {
             output::result(&format!("{shown}This was a preview. Add --yes to replace {machines}."))?;
             return Ok(Success::ChangesPending);
@@ -248,7 +298,7 @@ impl RollingUpdate {
         let ((store, record), yes) = (global.stored(command.cluster.as_ref()).await?, command.consenting.yes);
         let (groups, roles) = (command.instance_group.clone(), command.instance_group_roles.clone());
         let work = async {
-            let selection = Selection { groups, roles, force: command.force, machine: None };
+            let selection = Selection { groups, roles, force: command.force, ..Selection::default() };
             let survey = Survey::take(
                 ops::load_stored(&store, &record.name).await?,
                 selection,

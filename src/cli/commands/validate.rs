@@ -1,8 +1,8 @@
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::{Args, Subcommand};
 
+use super::api_flags::ApiFlags;
 use super::get::{Format, print, row};
 use super::{Ending, Global, Success};
 use crate::cli::flags::parse_duration;
@@ -14,7 +14,7 @@ use crate::ops::access;
 
 #[derive(Subcommand)]
 pub enum Validate {
-    /// Hold the groups against the nodes and the system's pods
+    /// Hold the groups against the nodes, and check the system's pods and the addons
     Cluster(ValidateCluster),
 }
 
@@ -23,17 +23,19 @@ pub struct ValidateCluster {
     #[arg(value_name = "NAME")]
     cluster: Option<String>,
     /// Keep trying for this long
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     wait: Option<Duration>,
     /// How many checks in a row must pass
-    #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, default_value_t = 1, value_name = "N")]
     count: u16,
     /// The time between checks
     #[arg(long, default_value = "10s", value_name = "TIME", value_parser = parse_duration)]
     interval: Duration,
-    /// [default: yours if it has credentials for the cluster, else a certificate signed for this run]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    /// Pass although up to this many workers are not ready
+    #[arg(long, default_value_t = 0, value_name = "N")]
+    max_unready_nodes: usize,
+    #[command(flatten)]
+    api: ApiFlags,
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
 }
@@ -58,14 +60,15 @@ impl Validate {
         let life = wait
             .saturating_add(command.interval.saturating_mul(command.count.into()))
             .saturating_add(Duration::from_secs(3600));
-        let client = access::client(&store, &record, command.kubeconfig.as_deref(), life).await?;
+        let client = access::client(&store, &record, &command.api.options(), life).await?;
         let (cloud, mut passed) =
             (access::connect(&record, access::role(&record, &global.identity()?, false).as_deref()).await?, 0);
         let health = loop {
-            let health = health::observe(&client, &access::groups(&*cloud, &record).await?).await;
+            let groups = access::groups(&*cloud, &record).await?;
+            let health = health::observe(&client, &groups, command.max_unready_nodes).await;
             passed = if health.failures.is_empty() { passed + 1 } else { 0 };
             match health.failures.first() {
-                None if passed == command.count => break health,
+                None if passed >= command.count => break health,
                 None => output::note(&format!("passed {passed} of {} checks", command.count)),
                 Some(_) if started.elapsed() >= wait => break health,
                 Some(first) => output::note(&format!(
@@ -78,6 +81,9 @@ impl Validate {
             }
             tokio::time::sleep(command.interval).await;
         };
+        for warning in &health.warnings {
+            output::diagnostics(&Diagnostic::warning(warning).into());
+        }
         let is_ready = health.failures.is_empty();
         print(command.output, &health, || {
             tables(&health) + &if is_ready { format!("\nYour cluster {} is ready", record.name) } else { String::new() }
