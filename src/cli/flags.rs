@@ -4,106 +4,25 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgAction, Args, Parser, ValueEnum};
+use clap::{Args, Parser, ValueEnum};
 
+use super::global::{Global, kops_variable, variable};
 use super::interrupt::Interrupt;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::exec::Timing;
 use crate::names::{STACK, quoted};
 use crate::ops::revisions::Motive;
 use crate::ops::saved_plan::Input;
-use crate::ops::{self, Customization, Identity, RunOptions};
+use crate::ops::{self, RunOptions};
 use crate::plan::{Consent, Goal};
 use crate::resource::{Lifecycle, Phase};
-use crate::spec::{Manifest, read_manifests};
-use crate::store::{ClusterRecord, Store};
-
-/// An empty variable counts as unset: that is what a pipeline's missing setting looks like.
-pub fn variable(name: &str) -> Option<String> {
-    std::env::var_os(name).map(|value| value.to_string_lossy().into_owned()).filter(|value| !value.is_empty())
-}
+use crate::spec::{Manifest, ManifestKind, read_manifests};
 
 /// Who runs this, as `user@host`. In a pipeline, the user is the one who set it off.
 pub fn author() -> String {
     let user = ["GITHUB_ACTOR", "GITLAB_USER_LOGIN", "USER"].into_iter().find_map(variable);
     let host = variable("HOSTNAME").or_else(|| Some(std::fs::read_to_string("/etc/hostname").ok()?.trim().to_owned()));
     [user, host].map(|name| name.unwrap_or("unknown".into())).join("@")
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Global options")]
-pub struct Global {
-    /// The state store: a folder, file://PATH, s3://BUCKET/PATH or gs://BUCKET/PATH [env: PROV_STATE_STORE] [default: your data folder]
-    #[arg(long, global = true, value_name = "STORE")]
-    state: Option<String>,
-    /// The cluster [env: PROV_CLUSTER_NAME]
-    #[arg(long, global = true, value_name = "CLUSTER")]
-    name: Option<String>,
-    /// A folder of model overlays; repeat it for more. They are stored with the cluster; `none` drops them [env: PROV_MODELS]
-    #[arg(long, global = true, value_name = "DIR")]
-    models: Vec<PathBuf>,
-    /// A role to assume, or on GCE a service account to impersonate, for everything, in place of `spec.prov.roles`; `none` assumes none [env: PROV_ROLE_ARN]
-    #[arg(long, global = true, value_name = "ARN")]
-    role_arn: Option<Identity>,
-    /// `json` turns progress, warnings and errors into one JSON event on each line of stderr
-    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
-    pub log_format: LogFormat,
-    /// Log what happens; repeat for more [env: RUST_LOG]
-    #[arg(short, long, global = true, action = ArgAction::Count)]
-    pub verbose: u8,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum LogFormat {
-    Text,
-    Json,
-}
-
-impl Global {
-    pub fn identity(&self) -> Result<Identity, Diagnostic> {
-        let from_environment = || variable("PROV_ROLE_ARN").map_or(Ok(Identity::default()), |text| text.parse());
-        let identity = self.role_arn.clone().map_or_else(from_environment, Ok);
-        identity.map_err(|advice| Diagnostic::error("PROV_ROLE_ARN does not name a role").help(advice))
-    }
-
-    pub fn store_location(&self) -> Option<String> {
-        self.state.clone().or_else(|| variable("PROV_STATE_STORE"))
-    }
-
-    pub async fn store(&self) -> Result<Store, Diagnostics> {
-        ops::open_store(self.store_location().as_deref(), self.identity()?.for_store()).await
-    }
-
-    /// The cluster's name, from an argument, `--name` or the environment.
-    pub fn cluster(&self, argument: Option<&String>) -> Result<Option<String>, Diagnostic> {
-        match (argument, &self.name) {
-            (Some(one), Some(other)) if one != other => {
-                Err(Diagnostic::error(format!("two clusters are named: `{one}` and `{other}`")).help("give one"))
-            }
-            _ => Ok(argument.or(self.name.as_ref()).cloned().or_else(|| variable("PROV_CLUSTER_NAME"))),
-        }
-    }
-
-    pub fn required_cluster(&self, argument: Option<&String>) -> Result<String, Diagnostic> {
-        self.cluster(argument)?
-            .ok_or_else(|| Diagnostic::error("no cluster is named").help("give --name, or set PROV_CLUSTER_NAME"))
-    }
-
-    /// The store, and the record of the named cluster in it.
-    pub async fn stored(&self, argument: Option<&String>) -> Result<(Store, ClusterRecord), Diagnostics> {
-        let (name, store) = (self.required_cluster(argument)?, self.store().await?);
-        let record = ops::load_stored(&store, &name).await?;
-        Ok((store, record))
-    }
-
-    pub fn customization(&self) -> Customization {
-        let from_environment = || variable("PROV_MODELS").map(|paths| std::env::split_paths(&paths).collect());
-        let folders: Option<Vec<PathBuf>> =
-            if self.models.is_empty() { from_environment() } else { Some(self.models.clone()) };
-        let overlays =
-            folders.map(|folders| folders.into_iter().filter(|folder| folder.as_os_str() != "none").collect());
-        Customization { overlays, feature_flags: variable("PROV_FEATURE_FLAGS").unwrap_or_default() }
-    }
 }
 
 #[derive(Args)]
@@ -132,7 +51,12 @@ impl Files {
         if self.files.is_empty() {
             return Err(Diagnostic::error("no manifest is given").help("give one with -f FILE").into());
         }
-        ops::by_cluster(read_manifests(&self.files, self.allow_unsupported)?, name)
+        let manifests = read_manifests(&self.files, self.allow_unsupported)?;
+        let has_cluster = manifests.iter().any(|manifest| manifest.kind == ManifestKind::Cluster);
+        if name.is_none() && !has_cluster && manifests.iter().any(|manifest| manifest.cluster.is_none()) {
+            return ops::by_cluster(manifests, kops_variable("KOPS_CLUSTER_NAME").as_deref());
+        }
+        ops::by_cluster(manifests, name)
     }
 
     /// One cluster's name and manifests. With no files, the name is needed.
@@ -140,7 +64,7 @@ impl Files {
         if self.files.is_empty() {
             let missing =
                 || Diagnostic::error("no cluster is named").help("give its name, or its manifests with -f FILE");
-            return Ok((name.ok_or_else(missing)?, Vec::new()));
+            return Ok((name.or_else(|| kops_variable("KOPS_CLUSTER_NAME")).ok_or_else(missing)?, Vec::new()));
         }
         let mut clusters = self.read(name.as_deref().filter(|name| !name.starts_with(STACK)))?;
         // A folder may hold a cluster together with its stacks. A name chooses among them.
@@ -169,12 +93,12 @@ pub enum PlanFormat {
 }
 
 /// The flags that decide each task's lifecycle.
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct Scope {
     /// Only these phases: iam, network, cluster (which includes addons), addons
     #[arg(long, value_delimiter = ',', value_name = "PHASES")]
     phase: Vec<Phase>,
-    /// Lifecycles by kind, task id or kops type, as in SecurityGroup=ExistsAndWarnIfChanges
+    /// Lifecycles by kind, task id or kops type, as in SecurityGroup=ExistsAndWarnIfChanges [env: KOPS_LIFECYCLE_OVERRIDES]
     #[arg(long, value_delimiter = ',', value_name = "TYPE=LIFECYCLE", value_parser = parse_override)]
     lifecycle_overrides: Vec<(String, Lifecycle)>,
 }
@@ -240,26 +164,43 @@ impl Scope {
         !self.phase.is_empty()
     }
 
-    /// Those of a preview of an update.
-    pub fn options(&self, global: &Global, interrupt: &Interrupt) -> Result<RunOptions, Diagnostic> {
+    fn overrides(&self) -> Result<BTreeMap<String, Lifecycle>, Diagnostic> {
+        let mut given = self.lifecycle_overrides.clone();
+        if given.is_empty()
+            && let Some(text) = kops_variable("KOPS_LIFECYCLE_OVERRIDES")
+        {
+            let items = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|item| !item.is_empty());
+            let invalid = |advice| Diagnostic::error("cannot read KOPS_LIFECYCLE_OVERRIDES").help(advice);
+            given = items.map(parse_override).collect::<Result<_, String>>().map_err(invalid)?;
+        }
         let mut overrides = BTreeMap::new();
-        for (name, lifecycle) in &self.lifecycle_overrides {
-            if overrides.insert(name.clone(), *lifecycle).is_some_and(|other| other != *lifecycle) {
+        for (name, lifecycle) in given {
+            if overrides.insert(name.clone(), lifecycle).is_some_and(|other| other != lifecycle) {
                 return Err(
                     Diagnostic::error(format!("--lifecycle-overrides gives `{name}` two lifecycles")).help("keep one")
                 );
             }
         }
-        let addons = self.phase.contains(&Phase::Cluster).then_some(Phase::Addons);
+        Ok(overrides)
+    }
+
+    /// Those of a preview of an update, with these phases and lifecycles.
+    pub fn options(&self, global: &Global, interrupt: &Interrupt) -> Result<RunOptions, Diagnostic> {
+        let mut options = RunOptions { overrides: self.overrides()?, ..Self::everything(global, interrupt)? };
+        if self.names_phases() {
+            let addons = self.phase.contains(&Phase::Cluster).then_some(Phase::Addons);
+            options.phases = self.phase.iter().copied().chain(addons).collect();
+        }
+        Ok(options)
+    }
+
+    /// Those of a preview of all phases, for a command that takes no lifecycles.
+    pub fn everything(global: &Global, interrupt: &Interrupt) -> Result<RunOptions, Diagnostic> {
         Ok(RunOptions {
             goal: Goal::Converge,
-            phases: if self.phase.is_empty() {
-                Phase::ALL.into()
-            } else {
-                self.phase.iter().copied().chain(addons).collect()
-            },
+            phases: Phase::ALL.into(),
             applying: false,
-            overrides,
+            overrides: BTreeMap::new(),
             consent: Consent::default(),
             timing: Timing::default(),
             customization: global.customization(),

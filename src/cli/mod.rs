@@ -2,6 +2,7 @@
 
 mod commands;
 mod flags;
+mod global;
 mod interrupt;
 #[cfg(test)]
 mod manual;
@@ -24,7 +25,7 @@ struct Cli {
     #[command(subcommand)]
     command: commands::Command,
     #[command(flatten)]
-    global: flags::Global,
+    global: global::Global,
 }
 
 const AFTER_HELP: &str = "Start with:  prov update cluster -f cluster.yaml   (a preview; add --yes to apply)
@@ -77,7 +78,7 @@ pub fn main() -> ExitCode {
             return ExitCode::from(u8::from(error.use_stderr()));
         }
     };
-    if cli.global.log_format == flags::LogFormat::Json {
+    if cli.global.log_format == global::LogFormat::Json {
         events::turn_on();
     }
     start_logging(cli.global.verbose);

@@ -12,6 +12,8 @@ use crate::diag::Diagnostic;
 use crate::keys::certificate::Issued;
 
 const API_TIMEOUT: Duration = Duration::from_secs(10);
+/// The version of the protocol between kubectl and a credential plugin.
+pub const PLUGIN_API: &str = "client.authentication.k8s.io/v1beta1";
 
 pub struct Access {
     pub cluster: String,
@@ -20,6 +22,8 @@ pub struct Access {
     pub tls_name: Option<String>,
     pub authorities: Option<String>,
     pub admin: Option<Issued>,
+    /// A credential plugin: its program and arguments.
+    pub plugin: Option<Vec<String>>,
 }
 
 /// As kubectl chooses: the first file of `KUBECONFIG` that exists, or else its last.
@@ -74,9 +78,15 @@ impl Access {
                 [("client-certificate-data".into(), encode(certificate)), ("client-key-data".into(), encode(key))];
             *entry(config, "user", &self.cluster)? = credentials.into_iter().collect();
         }
+        if let Some([program, arguments @ ..]) = self.plugin.as_deref() {
+            let exec = serde_json::json!({"apiVersion": PLUGIN_API, "command": program, "args": arguments});
+            *entry(config, "user", &self.cluster)? =
+                Mapping::from_iter([("exec".into(), serde_yaml::to_value(exec).ok()?)]);
+        }
+        let own_user = (self.admin.is_some() || self.plugin.is_some()).then_some(self.cluster.as_str());
         let context = entry(config, "context", &self.cluster)?;
         context.insert("cluster".into(), self.cluster.as_str().into());
-        context.extend(user.or(self.admin.as_ref().map(|_| &*self.cluster)).map(|user| ("user".into(), user.into())));
+        context.extend(user.or(own_user).map(|user| ("user".into(), user.into())));
         config.insert("current-context".into(), self.cluster.as_str().into());
         Some(())
     }
@@ -175,6 +185,7 @@ preferences: {colors: true}
             tls_name: None,
             authorities: Some("ca".into()),
             admin: None,
+            plugin: None,
         }
     }
 

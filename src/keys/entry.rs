@@ -188,6 +188,12 @@ impl Entry {
         Ok(&self.primary)
     }
 
+    /// Trusts a keypair again. Returns whether it was distrusted.
+    pub fn trust(&mut self, id: &str) -> Result<bool, Diagnostic> {
+        let position = self.position(id)?;
+        Ok(std::mem::take(&mut self.keypairs[position].distrusted))
+    }
+
     /// Stops trusting keypairs: by default, all that are older than the primary one.
     pub fn distrust(&mut self, ids: &[String]) -> Result<Vec<String>, Diagnostic> {
         let primary = self.position(&self.primary)?;

@@ -22,6 +22,8 @@ const ADMIN_GROUP: &str = "kubeadm:cluster-admins";
 pub struct AccessOptions {
     /// Sign an administrator's certificate that lasts this long.
     pub admin: Option<Duration>,
+    /// The command that kubectl runs to get such a certificate each time.
+    pub plugin: Option<Vec<String>>,
     pub internal: bool,
     pub server: Option<String>,
 }
@@ -48,7 +50,7 @@ pub fn output<'a>(record: &'a ClusterRecord, name: &str) -> Result<&'a str, Diag
 pub async fn access(store: &Store, record: &ClusterRecord, options: &AccessOptions) -> Result<Access, Diagnostics> {
     let name = match options {
         AccessOptions { internal: true, .. } => "internalServer",
-        AccessOptions { admin: Some(_), .. } => "adminServer",
+        AccessOptions { admin: Some(_), .. } | AccessOptions { plugin: Some(_), .. } => "adminServer",
         _ => "server",
     };
     let server = options.server.as_deref().unwrap_or(output(record, name)?).to_owned();
@@ -66,6 +68,7 @@ pub async fn access(store: &Store, record: &ClusterRecord, options: &AccessOptio
         server,
         authorities: (!is_public).then(|| keyset.bundle()),
         admin: options.admin.map(sign).transpose()?,
+        plugin: options.plugin.clone(),
     })
 }
 
@@ -95,8 +98,9 @@ pub async fn client(
 
 /// The role for a command that works on the running cluster.
 pub fn role(record: &ClusterRecord, identity: &Identity, writes: bool) -> Option<String> {
-    let roles = super::stored_spec(record).map(|spec| spec.cluster.prov.roles).unwrap_or_default();
-    identity.for_phase(&roles, Phase::Cluster, writes).map(str::to_owned)
+    let cluster = super::stored_spec(record).map(|spec| spec.cluster).unwrap_or_default();
+    let cloud = cluster.cloud_provider.as_deref().unwrap_or(cloud::DEFAULT);
+    identity.on(cloud).for_phase(&cluster.prov.roles, Phase::Cluster, writes).map(str::to_owned)
 }
 
 /// A client for the cluster's region, once the credentials have proved to be for its account.

@@ -9,12 +9,12 @@ use super::providers::{Clients, Connections};
 use super::revisions::Motive;
 use super::{Configuration, Customization, Failure, Identity, stored_manifests};
 use crate::cloud::Connection;
-use crate::diag::{Diagnostic, Diagnostics};
+use crate::diag::{Diagnostic, Diagnostics, suggest};
 use crate::exec::{Runner, Timing};
 use crate::names::{quoted, subject};
 use crate::plan::{Consent, Goal, Policy};
 use crate::resource::{Lifecycle, Phase};
-use crate::spec::{GroupRole, Manifest, ManifestKind};
+use crate::spec::{GroupRole, GroupSpec, Manifest, ManifestKind};
 use crate::store::ClusterRecord;
 
 /// How long the first call may keep failing. It shows wrong endpoints and credentials, which time does not cure.
@@ -64,6 +64,21 @@ impl Draft {
         })
     }
 
+    /// The tasks of the instance groups other than those with these names and roles. An empty list chooses all.
+    pub fn tasks_of_other_groups(&self, names: &[String], roles: &[GroupRole]) -> Result<Vec<String>, Diagnostic> {
+        let known = || self.configuration.spec.iter().flat_map(|spec| &spec.groups).map(|group| group.name.as_str());
+        if let Some(unknown) = names.iter().find(|name| !known().any(|known| known == *name)) {
+            let message = format!("cluster `{}` has no instance group `{unknown}`", self.record.name);
+            return Err(Diagnostic::error(message).help(suggest(unknown, known())));
+        }
+        let is_other = |group: &GroupSpec| {
+            let has_name = names.is_empty() || names.contains(&group.name);
+            let has_role = roles.is_empty() || roles.iter().any(|role| group.is(*role));
+            !(has_name && has_role)
+        };
+        Ok(group_tasks(&self.configuration, is_other).collect())
+    }
+
     /// Pins a new cluster to the account of the credentials. Returns whether it was new.
     pub(super) async fn learn_account(&mut self, clients: &Clients, options: &RunOptions) -> Result<bool, Failure> {
         let is_new = self.record.account.is_none();
@@ -102,17 +117,20 @@ fn check_pin(pinned: &str, current: &str, what: &str, help: &str) -> Result<(), 
     if pinned == current { Ok(()) } else { Err(Diagnostic::error(message()).help(help)) }
 }
 
-/// The tasks that are keyed by a worker group's name, and that decide what its machines run.
-fn worker_tasks(Configuration { spec, graph, .. }: &Configuration) -> impl Iterator<Item = String> {
-    let is_workers = |id: &str| {
+/// The tasks that are keyed by the name of a chosen group, and that decide what its machines run.
+fn group_tasks(
+    Configuration { spec, graph, .. }: &Configuration,
+    is_chosen: impl Fn(&GroupSpec) -> bool,
+) -> impl Iterator<Item = String> {
+    let is_of_group = move |id: &str| {
         spec.iter()
             .flat_map(|spec| &spec.groups)
-            .any(|group| group.is(GroupRole::Node) && id.rsplit('/').next() == Some(&group.name))
+            .any(|group| is_chosen(group) && id.rsplit('/').next() == Some(&group.name))
     };
     let mut open: Vec<usize> = graph
         .tasks()
         .enumerate()
-        .filter(|(_, task)| task.schema.runs_machines && is_workers(&task.id))
+        .filter(|(_, task)| task.schema.runs_machines && is_of_group(&task.id))
         .map(|(at, _)| at)
         .collect();
     std::iter::from_fn(move || {
@@ -121,7 +139,7 @@ fn worker_tasks(Configuration { spec, graph, .. }: &Configuration) -> impl Itera
             let task = graph.task(*at);
             task.phase == Phase::Cluster
                 && !task.shared
-                && is_workers(&task.id)
+                && is_of_group(&task.id)
                 && !task.id.starts_with("role_secrets/")
         };
         open.extend(graph.dependencies(position).filter(is_held));
@@ -162,7 +180,7 @@ pub(super) fn configure(
     }
     problems.check()?;
     if options.holds_workers {
-        overrides.set(worker_tasks(&configuration), Lifecycle::Ignore);
+        overrides.set(group_tasks(&configuration, |group| group.is(GroupRole::Node)), Lifecycle::Ignore);
     }
     Ok((configuration, Policy { phases: options.phases.clone(), overrides, applying: options.applying, only: None }))
 }

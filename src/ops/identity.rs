@@ -5,7 +5,7 @@ use std::str::FromStr;
 use crate::resource::Phase;
 use crate::spec::Roles;
 
-/// What `--role-arn` says.
+/// What `--role-arn`, or a variable in its place, says.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Identity {
     /// The roles of `spec.prov.roles`, where it names any.
@@ -14,6 +14,8 @@ pub enum Identity {
     /// The usual credentials, whatever the manifest says.
     Own,
     Role(String),
+    /// The role of `KOPS_AWS_ROLE_ARN`, which says nothing about other clouds.
+    AwsRole(String),
 }
 
 impl FromStr for Identity {
@@ -32,9 +34,17 @@ impl FromStr for Identity {
 }
 
 impl Identity {
+    /// What holds for calls to one cloud.
+    pub fn on(&self, cloud: &str) -> &Self {
+        match self {
+            Self::AwsRole(_) if cloud != "aws" => &Self::ByManifest,
+            _ => self,
+        }
+    }
+
     /// The manifest comes out of the state store, so it cannot say how to open that.
     pub fn for_store(&self) -> Option<&str> {
-        if let Self::Role(arn) = self { Some(arn) } else { None }
+        if let Self::Role(arn) | Self::AwsRole(arn) = self { Some(arn) } else { None }
     }
 
     pub fn for_phase<'a>(&'a self, roles: &'a Roles, phase: Phase, writes: bool) -> Option<&'a str> {

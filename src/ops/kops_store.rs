@@ -113,6 +113,11 @@ impl KopsStore {
     }
 }
 
+/// Whether kops keeps a cluster of this name in the same store. A user who may not read kops's files is told no.
+pub async fn has_cluster(store: &Store, name: &str) -> bool {
+    matches!(store.backend.get(&format!("{name}/{CLUSTER_FILE}")).await, Ok(Some(_)))
+}
+
 /// kops sets `configBase` to its own folder. Keys and snapshots must not go where kops reads and deletes.
 fn without_base(cluster: Manifest, warnings: &mut Diagnostics) -> Result<Manifest, Diagnostics> {
     let Some(base) = cluster.root.get("spec").and_then(|spec| spec.get("configBase")) else { return Ok(cluster) };

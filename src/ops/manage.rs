@@ -1,7 +1,9 @@
 //! Changes to what is stored: `create -f`, `replace -f` and `edit`. None of them touches the cloud.
 
+pub use super::store::default_store_holds;
 use super::{Configuration, Customization, stored_manifests};
 use crate::diag::{Diagnostic, Diagnostics, Severity, Source};
+use crate::spec::scaffold::NewGroup;
 use crate::spec::{self, Manifest, ManifestKind, parse_manifests};
 use crate::store::{ClusterRecord, Store, StoredManifest};
 
@@ -77,6 +79,17 @@ fn validate(
     record.allocations = spec::resolve(&manifests, &record.allocations, false, &mut warnings)?.allocations;
     customization.apply(record, super::sources::platform_of(&manifests))?;
     Ok(warnings)
+}
+
+/// The manifest of a new instance group, with the defaults that the cluster gives it written out.
+pub fn new_group(record: &ClusterRecord, group: &NewGroup<'_>) -> Result<String, Diagnostics> {
+    if record.manifest(ManifestKind::InstanceGroup, group.name).is_some_and(|stored| !stored.left) {
+        let message = format!("cluster `{}` already has an instance group `{}`", record.name, group.name);
+        return Err(Diagnostic::error(message).help("change it with `edit instancegroup`").into());
+    }
+    let (mut cluster, _) = super::imports::bind(record, &stored_manifests(record, &[])?)?;
+    cluster.retain(|manifest| manifest.kind == ManifestKind::Cluster);
+    group.manifest(&record.name, cluster, &record.allocations)
 }
 
 /// Checks that a cluster that has been applied is still whole without the groups that have left it.

@@ -2,22 +2,35 @@
 
 use std::path::PathBuf;
 
+use super::{Identity, kops_store};
 use crate::cloud::PLATFORMS;
 use crate::diag::{Diagnostic, Diagnostics, suggest};
 use crate::names::noun_and_name;
-use crate::store::{Backend, ClusterRecord, Folder, Store};
+use crate::store::{Backend, ClusterRecord, Folder, Store, record_key};
 
-pub async fn open_store(location: Option<&str>, role: Option<&str>) -> Result<Store, Diagnostics> {
+fn default_folder() -> Option<PathBuf> {
+    Some(dirs::data_dir()?.join("prov"))
+}
+
+/// Whether the store that is used when none is named holds this cluster or stack.
+pub fn default_store_holds(owner: &str) -> bool {
+    default_folder().zip(record_key(owner).ok()).is_some_and(|(folder, key)| folder.join(key).is_file())
+}
+
+pub async fn open_store(location: Option<&str>, identity: &Identity) -> Result<Store, Diagnostics> {
     let Some(location) = location else {
         let missing = || Diagnostic::error("there is no home folder for the default state store").help("give --state");
-        let folder = dirs::data_dir().ok_or_else(missing)?.join("prov");
+        let folder = default_folder().ok_or_else(missing)?;
         return Ok(Store::new(Box::new(Folder::new(folder.clone())), folder.display().to_string(), true));
     };
     let error = |cause: &str| Diagnostic::error(format!("cannot open the state store {location}: {cause}"));
     let backend: Box<dyn Backend> = match location.split_once("://").unwrap_or(("file", location)) {
         ("file", path) if !path.is_empty() => Box::new(Folder::new(PathBuf::from(path))),
         (scheme, path) => match PLATFORMS.iter().find(|platform| platform.scheme() == scheme && !path.is_empty()) {
-            Some(platform) => platform.open_bucket(path, role).await.map_err(|cause| error(&cause.to_string()))?,
+            Some(platform) => {
+                let role = identity.on(platform.name()).for_store();
+                platform.open_bucket(path, role).await.map_err(|cause| error(&cause.to_string()))?
+            }
             None => {
                 let buckets = PLATFORMS.iter().map(|platform| format!(" or {}://BUCKET/PATH", platform.scheme()));
                 let help = format!("use a folder, file://PATH{}", buckets.collect::<String>());
@@ -36,6 +49,9 @@ pub async fn load_stored(store: &Store, name: &str) -> Result<ClusterRecord, Dia
     let (noun, own) = noun_and_name(name);
     let known = if noun == "stack" { store.stacks().await } else { store.clusters().await }.unwrap_or_default();
     let help = match known.is_empty() {
+        _ if noun == "cluster" && kops_store::has_cluster(store, name).await => {
+            format!("kops has one of that name there; see `prov import cluster {name} --from {}`", store.location)
+        }
         true => format!("it holds no {noun}: check --state or PROV_STATE_STORE"),
         false => format!("check --state, or {}", suggest(own, known.iter().map(|other| noun_and_name(other).1))),
     };

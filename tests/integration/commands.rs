@@ -16,8 +16,8 @@ fn create_cluster_prints_stores_and_applies() {
     let printed = world
         .prov(&format!("{create} --dry-run -o yaml"))
         .exits(0)
-        .says("cidr: 172.20.32.0/19")
-        .says("cidr: 172.20.4.0/22");
+        .says("cidr: 172.20.64.0/18")
+        .says("cidr: 172.20.8.0/21");
     assert!(printed.calls.is_empty() && !world.path("state").exists());
 
     let before = world.inventory();

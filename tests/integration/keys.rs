@@ -125,6 +125,13 @@ fn a_step_of_a_rotation_waits_for_the_last_one_to_be_applied() {
         prov(&world, &format!("{step} keypair etcd-ca")).exits(0);
     }
     prov(&world, "get keypairs etcd-ca").says("distrusted").says("primary");
+
+    let listed = |flag: &str| items(&prov(&world, &format!("get keypairs etcd-ca -o json {flag}")).exits(0).json());
+    assert_eq!((listed("--distrusted").len(), listed("--distrusted=false").len()), (2, 1));
+    let old = text(&listed("")[0]["id"]);
+    prov(&world, "trust keypair etcd-ca 0123").exits(1).says("there is no keypair");
+    prov(&world, &format!("trust keypair etcd-ca {old}")).exits(0);
+    world.update(&manifest, "").changes_nothing();
 }
 
 #[test]

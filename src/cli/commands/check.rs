@@ -26,7 +26,7 @@ fn list_losses(problems: &Diagnostics, opening: &str) -> Ending {
 impl Check {
     pub(super) async fn run(&self, global: &Global) -> Ending {
         let mut problems = Diagnostics::default();
-        for (name, manifests) in self.files.read(global.cluster(None)?.as_deref())? {
+        for (name, manifests) in self.files.read(global.named_cluster(None)?.as_deref())? {
             let mut record = ClusterRecord::new(&name);
             assume_secrets(&mut record, &manifests);
             gather(None, &mut record, &manifests).await?;

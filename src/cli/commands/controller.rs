@@ -117,14 +117,14 @@ impl Run {
     }
 
     async fn run(&self, global: &Global, interrupt: &Interrupt) -> Result<(), crate::ops::Failure> {
-        if let Some(name) = global.cluster(None)? {
+        if let Some(name) = global.named_cluster(None)? {
             let error = Diagnostic::error(format!("a controller keeps all that its source holds, not only `{name}`"));
             return Err(error.help("leave out --name, and unset PROV_CLUSTER_NAME").into());
         }
         let (metrics, address) = Metrics::serve(self.listen).await?;
         let store = global.store().await?;
         let source = self.source(&store).await?;
-        let mut options = Scope::default().options(global, interrupt)?;
+        let mut options = Scope::everything(global, interrupt)?;
         options.timing.max_task_duration = self.max_task_duration;
         options.motive =
             Motive { author: format!("controller {}", author()), message: format!("from the {}", source.name()) };

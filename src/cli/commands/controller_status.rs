@@ -73,7 +73,7 @@ fn tables(statuses: &[Status]) -> String {
 impl Show {
     pub(super) async fn run(&self, global: &Global) -> Result<(), Diagnostics> {
         let store = global.store().await?;
-        let object = global.cluster(self.object.as_ref())?;
+        let object = global.named_cluster(self.object.as_ref())?;
         if self.watch {
             return Ok(self.watch(&store, object.as_deref()).await?);
         }

@@ -21,6 +21,9 @@ pub struct Create {
 enum What {
     /// Write the manifests of a new cluster, and store them
     Cluster(Box<CreateCluster>),
+    /// Write the manifest of a new instance group, and store it
+    #[command(name = "instancegroup", visible_aliases = ["ig", "instancegroups"])]
+    Group(super::create_group::CreateGroup),
     /// Add an authority to a keyset: the first step of a rotation
     Keypair(super::keypairs::Create),
     /// Store a secret, such as `dockerconfig` or `encryptionconfig`
@@ -45,6 +48,7 @@ impl Create {
                 Err(Diagnostic::error("`create -f` takes no subcommand").help("use `create -f FILE`").into())
             }
             Some(What::Cluster(command)) => command.run(global, interrupt).await,
+            Some(What::Group(command)) => command.run(global).await,
             Some(What::Keypair(command)) => command.run(global).await,
             Some(What::Secret(command)) => command.run(global).await,
             Some(What::Sshpublickey(command)) => command.run(global).await,
@@ -61,14 +65,15 @@ impl Replace {
 
 /// Every cluster is checked before any is stored.
 async fn store(files: &Files, mode: Mode, global: &Global) -> Ending {
-    let (clusters, store) = (files.read(global.cluster(None)?.as_deref())?, global.store().await?);
+    let clusters = files.read(global.named_cluster(None)?.as_deref())?;
     let mut records = Vec::new();
     for (name, manifests) in &clusters {
+        let store = global.store_of(name).await?;
         let (record, warnings) = manage::with_manifests(&store, name, manifests, mode, &global.customization()).await?;
         output::diagnostics(&warnings);
-        records.push(record);
+        records.push((store, record));
     }
-    for (mut record, manifests) in records.into_iter().zip(clusters.values()) {
+    for ((store, mut record), manifests) in records.into_iter().zip(clusters.values()) {
         store.save(&mut record).await?;
         for manifest in manifests {
             output::result(&format!("Stored {} {}", manifest.kind, manifest.name))?;

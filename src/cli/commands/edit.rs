@@ -3,13 +3,13 @@ use std::io::{IsTerminal, Write};
 use clap::{Args, Subcommand};
 
 use super::{Ending, Global, Success};
-use crate::cli::flags::{parse_stack, variable};
+use crate::cli::flags::parse_stack;
+use crate::cli::global::variable;
 use crate::cli::output;
 use crate::diag::{Diagnostic, Diagnostics, Source};
 use crate::names::{noun_and_name, subject};
 use crate::ops::manage;
 use crate::spec::{self, ManifestKind};
-use crate::store::StoredManifest;
 
 #[derive(Subcommand)]
 pub enum Edit {
@@ -63,11 +63,12 @@ impl Edit {
                 (global.required_cluster(None)?, ManifestKind::InstanceGroup, Some(group), changes)
             }
         };
-        let store = global.store().await?;
+        let store = global.store_of(&cluster).await?;
         let mut record = manage::load_for(&store, &cluster, &[]).await?;
         let old = super::get::find(&record, kind, group.map_or(noun_and_name(&cluster).1, String::as_str))?.clone();
 
-        let draft = if changes.set.is_empty() && changes.unset.is_empty() { Some(open_editor(&old)?) } else { None };
+        let draft =
+            if changes.set.is_empty() && changes.unset.is_empty() { Some(open_editor(&old.text)?) } else { None };
         let stored = async {
             let source = match (&draft, old.parse()?.first()) {
                 (Some(file), _) => crate::yaml::read_file(file)?,
@@ -110,11 +111,15 @@ impl Edit {
     }
 }
 
-fn open_editor(manifest: &StoredManifest) -> Result<tempfile::TempPath, Diagnostic> {
-    let editor = variable("VISUAL")
-        .or_else(|| variable("EDITOR"))
-        .or_else(|| std::io::stdin().is_terminal().then(|| "vi".to_owned()));
-    let editor = editor
+/// The user's editor, or `vi` on a terminal.
+pub(super) fn editor() -> Option<String> {
+    let named = ["VISUAL", "EDITOR", "KUBE_EDITOR"].into_iter().find_map(variable);
+    named.or_else(|| std::io::stdin().is_terminal().then(|| "vi".to_owned()))
+}
+
+/// Returns the file that holds the edited text.
+pub(super) fn open_editor(text: &str) -> Result<tempfile::TempPath, Diagnostic> {
+    let editor = editor()
         .ok_or_else(|| Diagnostic::error("there is no terminal for an editor").help("use --set, or set EDITOR"))?;
     let failed =
         |cause: String| Diagnostic::error(format!("cannot edit with `{editor}`: {cause}")).help("nothing was stored");
@@ -123,7 +128,7 @@ fn open_editor(manifest: &StoredManifest) -> Result<tempfile::TempPath, Diagnost
         .suffix(".yaml")
         .tempfile()
         .map_err(|error| failed(error.to_string()))?;
-    file.write_all(manifest.text.as_bytes()).map_err(|error| failed(error.to_string()))?;
+    file.write_all(text.as_bytes()).map_err(|error| failed(error.to_string()))?;
     let (path, words) = (file.into_temp_path(), shlex::split(&editor).unwrap_or_default());
     let (program, arguments) = words.split_first().ok_or_else(|| failed("it is not a command".into()))?;
     match std::process::Command::new(program).args(arguments).arg(&path).status() {

@@ -25,6 +25,12 @@ pub enum Export {
 pub struct Kubeconfig {
     #[arg(value_name = "NAME")]
     cluster: Option<String>,
+    /// Every cluster in the state store that has been applied
+    #[arg(long, conflicts_with_all = ["cluster", "api_server"])]
+    all: bool,
+    /// Have kubectl run prov for a short-lived administrator's certificate each time
+    #[arg(long, conflicts_with_all = ["admin", "user"])]
+    auth_plugin: bool,
     /// Add an administrator's certificate that lasts this long [default: 18h]
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "18h", value_name = "TIME", value_parser = parse_duration)]
     admin: Option<Duration>,
@@ -56,21 +62,42 @@ pub(super) async fn write(
     access::access(store, record, options).await?.export(&path, user)?;
     let credentials = match options.admin {
         Some(life) => format!(" Its administrator's certificate lasts {}.", humantime::format_duration(life)),
-        None if user.is_none() => " No credentials were added; --admin or --user does that.".to_owned(),
+        None if options.plugin.is_some() => " kubectl gets its certificates from prov.".to_owned(),
+        None if user.is_none() => " No credentials were added; --admin, --user or --auth-plugin does that.".to_owned(),
         None => String::new(),
     };
     Ok(format!("The current context of {} is now {}.{credentials}", path.display(), record.name))
 }
 
+impl Kubeconfig {
+    async fn export(&self, store: &Store, record: &ClusterRecord, global: &Global) -> Result<(), Diagnostics> {
+        let plugin = if self.auth_plugin { Some(super::helpers::plugin_command(store, record, global)?) } else { None };
+        let options =
+            AccessOptions { admin: self.admin, plugin, internal: self.internal, server: self.api_server.clone() };
+        let said = write(store, record, &options, self.kubeconfig.as_deref(), self.user.as_deref()).await?;
+        Ok(output::result(&said)?)
+    }
+}
+
 impl Export {
     pub(super) async fn run(&self, global: &Global) -> Ending {
         let Self::Kubeconfig(command) = self;
-        let (store, record) = global.stored(command.cluster.as_ref()).await?;
-        let options =
-            AccessOptions { admin: command.admin, internal: command.internal, server: command.api_server.clone() };
-        output::result(
-            &write(&store, &record, &options, command.kubeconfig.as_deref(), command.user.as_deref()).await?,
-        )?;
+        if !command.all {
+            let (store, record) = global.stored(command.cluster.as_ref()).await?;
+            command.export(&store, &record, global).await?;
+            return Ok(Success::Done);
+        }
+        for name in global.all_stored("clusters", Store::clusters).await? {
+            let (store, record) = global.load(&name).await?;
+            match access::output(&record, "server") {
+                Ok(_) => command.export(&store, &record, global).await?,
+                Err(unapplied) => {
+                    output::diagnostics(
+                        &Diagnostic::warning(format!("{}, so it is left out", unapplied.message)).into(),
+                    );
+                }
+            }
+        }
         Ok(Success::Done)
     }
 }

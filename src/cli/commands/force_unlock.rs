@@ -17,7 +17,7 @@ pub struct ForceUnlock {
 impl ForceUnlock {
     pub(super) async fn run(&self, global: &Global) -> Ending {
         let name = global.required_cluster(self.cluster.as_ref())?;
-        output::result(&match global.store().await?.inspect_lock(&name, self.yes).await? {
+        output::result(&match global.store_of(&name).await?.inspect_lock(&name, self.yes).await? {
             None => format!("The {} is not locked.", subject(&name)),
             Some(holder) if self.yes => format!("Freed the lock of {name}, held by {holder}."),
             Some(holder) => format!("The {} is locked by {holder}. Add --yes to free it.", subject(&name)),

@@ -1,13 +1,16 @@
 use clap::{Args, Subcommand, ValueEnum};
 use indexmap::IndexMap;
+use serde_json::json;
 
 use super::{Ending, Global, Success};
 use crate::cli::flags::parse_stack;
 use crate::cli::output;
-use crate::diag::{Diagnostic, Diagnostics, suggest};
+use crate::cli::spellings::parse_boolean;
+use crate::diag::{Diagnostic, Diagnostics, Source, suggest};
 use crate::ops;
-use crate::spec::{Manifest, ManifestKind};
-use crate::store::{ClusterRecord, StoredManifest};
+use crate::spec::scaffold::without_nulls;
+use crate::spec::{API_VERSION, Manifest, ManifestKind, parse_manifests};
+use crate::store::{ClusterRecord, Store, StoredManifest};
 use crate::value::Value;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -30,7 +33,12 @@ pub struct Get {
 enum What {
     /// The named clusters, or all
     #[command(visible_alias = "clusters")]
-    Cluster { names: Vec<String> },
+    Cluster {
+        names: Vec<String>,
+        /// Print each spec as the models read it, with every default filled in
+        #[arg(long)]
+        full: bool,
+    },
     /// The named stacks, or all
     #[command(visible_alias = "stacks")]
     Stack {
@@ -47,7 +55,14 @@ enum What {
     Group { names: Vec<String> },
     /// The authorities of a keyset, or of all, and when they expire
     #[command(alias = "keypair")]
-    Keypairs { keysets: Vec<String> },
+    Keypairs {
+        keysets: Vec<String>,
+        /// `false` leaves out the distrusted ones [default: true]
+        #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", value_parser = parse_boolean)]
+        distrusted: Option<bool>,
+    },
+    /// The files, charts and images that the machines download, with their addresses in your mirrors
+    Assets(super::assets::GetAssets),
     /// The names of the stored secrets; never their values
     #[command(alias = "secret")]
     Secrets { secrets: Vec<String> },
@@ -138,6 +153,14 @@ fn cluster_table(records: &[ClusterRecord]) -> Result<String, Diagnostics> {
     Ok(output::table(&rows))
 }
 
+fn full_manifest(record: &ClusterRecord) -> Result<Vec<Manifest>, Diagnostics> {
+    let spec = without_nulls(json!(ops::stored_spec(record)?.cluster));
+    let document =
+        json!({"apiVersion": API_VERSION, "kind": "Cluster", "metadata": {"name": record.name}, "spec": spec});
+    let text = serde_yaml::to_string(&document).map_err(|error| Diagnostic::error(error.to_string()))?;
+    parse_manifests(&Source::new("<full cluster>", text), true)
+}
+
 fn group_table(record: &ClusterRecord, names: &[String]) -> Result<String, Diagnostics> {
     let mut rows = vec![row(&["NAME", "ROLE", "MACHINETYPE", "MIN", "MAX", "SUBNETS"])];
     let is_asked_for = |name: &String| names.is_empty() || names.contains(name);
@@ -164,7 +187,10 @@ fn group_table(record: &ClusterRecord, names: &[String]) -> Result<String, Diagn
 impl Get {
     pub(super) async fn run(&self, global: &Global) -> Ending {
         let rows = match &self.what {
-            Some(What::Keypairs { keysets }) => super::keypairs::list(keysets, global).await?,
+            Some(What::Keypairs { keysets, distrusted }) => {
+                super::keypairs::list(keysets, distrusted.unwrap_or(true), global).await?
+            }
+            Some(What::Assets(command)) => return command.run(self.output, global).await,
             Some(What::Secrets { secrets }) => super::secrets::list(secrets, global).await?,
             Some(What::Sshpublickeys { cluster }) => super::secrets::list_keys(cluster.as_ref(), global).await?,
             Some(What::Instances(command)) => command.list(global).await?,
@@ -181,26 +207,22 @@ impl Get {
     }
 
     async fn manifests(&self, global: &Global) -> Ending {
-        let store = global.store().await?;
         let (clusters, kind, groups) = match &self.what {
-            Some(What::Cluster { names }) if !names.is_empty() => (names.clone(), Some(ManifestKind::Cluster), &[][..]),
+            Some(What::Cluster { names, .. }) if !names.is_empty() => {
+                (names.clone(), Some(ManifestKind::Cluster), &[][..])
+            }
             Some(What::Group { names }) => {
                 (vec![global.required_cluster(None)?], Some(ManifestKind::InstanceGroup), &names[..])
             }
             Some(What::All { cluster }) => (vec![global.required_cluster(cluster.as_ref())?], None, &[][..]),
             what => match global.cluster(None)? {
                 Some(name) => (vec![name], what.as_ref().map(|_| ManifestKind::Cluster), &[][..]),
-                None => (store.clusters().await?, Some(ManifestKind::Cluster), &[][..]),
+                None => (global.all_stored("clusters", Store::clusters).await?, Some(ManifestKind::Cluster), &[][..]),
             },
         };
-        if clusters.is_empty() {
-            return Err(Diagnostic::error(format!("no clusters found in {}", store.location))
-                .help("check --state or PROV_STATE_STORE")
-                .into());
-        }
         let (mut records, mut manifests) = (Vec::new(), Vec::new());
         for name in clusters {
-            let record = ops::load_stored(&store, &name).await?;
+            let (_, record) = global.load(&name).await?;
             groups.iter().try_for_each(|group| find(&record, ManifestKind::InstanceGroup, group).map(drop))?;
             let is_asked_for = |stored: &&StoredManifest| {
                 kind.is_none_or(|kind| kind == stored.kind)
@@ -210,6 +232,12 @@ impl Get {
                 manifests.extend(stored.parse()?);
             }
             records.push(record);
+        }
+        if let Some(What::Cluster { full: true, .. }) = self.what {
+            let filled = records.iter().map(full_manifest).collect::<Result<Vec<_>, _>>()?;
+            print_manifests(&filled.concat(), self.output)?;
+            output::note("These specs hold derived fields, so `replace -f` does not take them.");
+            return Ok(Success::Done);
         }
         if self.output != Format::Table {
             print_manifests(&manifests, self.output)?;

@@ -36,7 +36,7 @@ pub struct ImportCluster {
 impl Import {
     pub(super) async fn run(&self, global: &Global) -> Ending {
         let Self::Cluster(command) = self;
-        let source = KopsStore(open_store(Some(&command.from), global.identity()?.for_store()).await?);
+        let source = KopsStore(open_store(Some(&command.from), &global.identity()?).await?);
         let KopsCluster { name, manifests, warnings } =
             source.read(global.cluster(command.cluster.as_ref())?.as_deref(), command.allow_unsupported).await?;
         output::diagnostics(&warnings);
@@ -44,7 +44,7 @@ impl Import {
             print_manifests(&manifests, command.output.unwrap_or(Format::Yaml))?;
             return Ok(Success::Done);
         }
-        let store = global.store().await?;
+        let store = global.store_of(&name).await?;
         if store.load(&name).await?.is_some() {
             let message = format!("cluster `{name}` is already in {}", store.location);
             return Err(Diagnostic::error(message)

@@ -1,4 +1,4 @@
-//! `create`, `promote`, `distrust` and `get` for keypairs: the steps of a rotation.
+//! `create`, `promote`, `distrust`, `trust` and `get` for keypairs: the steps of a rotation.
 
 use std::path::PathBuf;
 
@@ -54,6 +54,28 @@ pub enum Distrust {
     },
 }
 
+#[derive(Subcommand)]
+pub enum Trust {
+    /// Accept again whatever these keypairs have signed
+    Keypair {
+        keyset: String,
+        /// As `get keypairs` shows them
+        #[arg(required = true)]
+        ids: Vec<String>,
+    },
+}
+
+/// The steps of a rotation, which differ in what must have happened before them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Step {
+    /// It may bring a keyset that is not stored yet.
+    Create,
+    /// The step before it must have been applied.
+    Advance,
+    /// It takes a step back, whether or not that has been applied.
+    Undo,
+}
+
 /// A keyset that is not stored yet, if the models have one of that name.
 fn new_entry(record: &ClusterRecord, name: &str, global: &Global) -> Result<Entry, Diagnostics> {
     let configuration =
@@ -77,7 +99,7 @@ fn new_entry(record: &ClusterRecord, name: &str, global: &Global) -> Result<Entr
 /// Changes every chosen keyset in memory before it stores any.
 async fn change(
     chosen: &str,
-    is_first_step: bool,
+    step: Step,
     global: &Global,
     edit: impl Fn(&str, &mut Entry) -> Result<String, Diagnostic>,
 ) -> Ending {
@@ -92,11 +114,11 @@ async fn change(
     for name in if chosen == ALL && !stored.is_empty() { stored } else { vec![chosen.to_owned()] } {
         let mut entry = match keys.load(Sort::Keyset, &name).await? {
             Some(entry) => entry,
-            None if is_first_step && chosen != ALL => new_entry(&record, &name, global)?,
+            None if step == Step::Create && chosen != ALL => new_entry(&record, &name, global)?,
             None => return Err(missing().into()),
         };
         let is_applied = record.outputs.get("keysets").is_none_or(|applied| applied.contains(&sha256(entry.bundle())));
-        if !is_first_step && !is_applied {
+        if step == Step::Advance && !is_applied {
             let help = format!("run `prov update cluster {} --yes` and roll the cluster first", record.name);
             return Err(Diagnostic::error(format!("the last change to `{name}` has not been applied"))
                 .help(help)
@@ -151,25 +173,49 @@ impl Create {
             }
             Ok(format!("added {id}"))
         };
-        change(&self.keyset, true, global, add).await
+        change(&self.keyset, Step::Create, global, add).await
     }
 }
 
 impl Promote {
     pub(super) async fn run(&self, global: &Global) -> Ending {
         let Self::Keypair { keyset, id } = self;
-        change(keyset, false, global, |_, entry| Ok(format!("{} now signs", entry.promote(id.as_deref())?))).await
+        change(keyset, Step::Advance, global, |_, entry| Ok(format!("{} now signs", entry.promote(id.as_deref())?)))
+            .await
     }
 }
 
 impl Distrust {
     pub(super) async fn run(&self, global: &Global) -> Ending {
         let Self::Keypair { keyset, ids } = self;
-        change(keyset, false, global, |_, entry| Ok(format!("distrusted {}", entry.distrust(ids)?.join(", ")))).await
+        change(keyset, Step::Advance, global, |_, entry| Ok(format!("distrusted {}", entry.distrust(ids)?.join(", "))))
+            .await
     }
 }
 
-pub(super) async fn list(chosen: &[String], global: &Global) -> Result<Vec<Vec<String>>, Diagnostics> {
+impl Trust {
+    pub(super) async fn run(&self, global: &Global) -> Ending {
+        let Self::Keypair { keyset, ids } = self;
+        let trust = |_: &str, entry: &mut Entry| {
+            let mut outcomes = Vec::new();
+            for id in ids {
+                outcomes.push(if entry.trust(id)? {
+                    format!("trusted {id}")
+                } else {
+                    format!("{id} was trusted already")
+                });
+            }
+            Ok(outcomes.join(", "))
+        };
+        change(keyset, Step::Undo, global, trust).await
+    }
+}
+
+pub(super) async fn list(
+    chosen: &[String],
+    with_distrusted: bool,
+    global: &Global,
+) -> Result<Vec<Vec<String>>, Diagnostics> {
     let (store, record) = global.stored(None).await?;
     let (keys, mut rows) = (KeyStore::new(&store, &record.name), vec![row(&["NAME", "ID", "STATE", "EXPIRES"])]);
     for name in if chosen.is_empty() || chosen == [ALL] { keys.names(Sort::Keyset).await? } else { chosen.to_vec() } {
@@ -177,7 +223,7 @@ pub(super) async fn list(chosen: &[String], global: &Global) -> Result<Vec<Vec<S
             .load(Sort::Keyset, &name)
             .await?
             .ok_or_else(|| Diagnostic::error(format!("no keyset `{name}` is stored")))?;
-        for keypair in &entry.keypairs {
+        for keypair in entry.keypairs.iter().filter(|keypair| with_distrusted || !keypair.distrusted) {
             let state = if keypair.distrusted {
                 "distrusted"
             } else if keypair.id == entry.primary {

@@ -1,17 +1,21 @@
 //! One file for each command.
 
 mod api_flags;
+mod assets;
 mod check;
 mod controller;
 mod controller_status;
 mod create;
 mod create_cluster;
+mod create_group;
 mod delete;
+mod delete_files;
 mod edit;
 mod explain;
 mod export;
 mod force_unlock;
 mod get;
+mod helpers;
 mod history;
 mod import;
 mod instances;
@@ -33,8 +37,9 @@ mod validate;
 use clap::Subcommand;
 
 use super::Success;
-use super::flags::Global;
+use super::global::Global;
 use super::interrupt::Interrupt;
+use crate::diag::Diagnostic;
 use crate::ops::Failure;
 
 type Ending = Result<Success, Failure>;
@@ -43,7 +48,7 @@ type Ending = Result<Success, Failure>;
 pub enum Command {
     /// Validate manifests, with no cloud and no credentials
     Check(check::Check),
-    /// Store a new cluster, manifests, a keypair or a secret
+    /// Store a new cluster or instance group, manifests, a keypair or a secret
     Create(Box<create::Create>),
     /// Store manifests in place of the stored ones
     Replace(create::Replace),
@@ -59,7 +64,6 @@ pub enum Command {
     #[command(subcommand)]
     Update(update::Update),
     /// Preview a deletion, or carry it out with --yes
-    #[command(subcommand)]
     Delete(delete::Delete),
     /// Show the machines that are out of date, or replace them with --yes
     #[command(subcommand)]
@@ -85,6 +89,9 @@ pub enum Command {
     /// Stop trusting a keypair
     #[command(subcommand)]
     Distrust(keypairs::Distrust),
+    /// Trust a keypair again
+    #[command(subcommand)]
+    Trust(keypairs::Trust),
     /// Merge a cluster into your kubeconfig
     #[command(subcommand)]
     Export(export::Export),
@@ -103,10 +110,15 @@ pub enum Command {
         /// Only the number
         #[arg(long)]
         short: bool,
+        #[arg(long, hide = true)]
+        server: bool,
     },
     /// Print a shell's completions
     #[command(alias = "completions")]
     Completion(shell::Completion),
+    /// Commands that other programs run
+    #[command(subcommand, hide = true)]
+    Helpers(helpers::Helpers),
     /// Derived views
     #[command(subcommand)]
     Toolbox(toolbox::Toolbox),
@@ -131,12 +143,21 @@ impl Command {
             Self::Controller(command) => command.run(global, interrupt).await,
             Self::Promote(command) => command.run(global).await,
             Self::Distrust(command) => command.run(global).await,
+            Self::Trust(command) => command.run(global).await,
+            Self::Helpers(command) => command.run(global).await,
             Self::Export(command) => command.run(global).await,
             Self::Validate(command) => command.run(global).await,
             Self::Restore(command) => command.run(global).await,
             Self::ForceUnlock(command) => command.run(global).await,
             Self::Explain(command) => command.run(global),
-            Self::Version { short } => {
+            Self::Version { server: true, .. } => {
+                let message =
+                    "--server has no answer: the state store does not record which release of prov changed it";
+                Err(Diagnostic::error(message)
+                    .help("`prov history cluster` shows who changed the cluster, and when")
+                    .into())
+            }
+            Self::Version { short, .. } => {
                 super::output::result(&format!("{}{}", if *short { "" } else { "prov " }, env!("CARGO_PKG_VERSION")))?;
                 Ok(Success::Done)
             }

@@ -32,12 +32,14 @@ pub struct ReconcileCluster {
     #[arg(long)]
     prune: bool,
     #[command(flatten)]
+    _downgrade: update::Downgrade,
+    #[command(flatten)]
     rolling: Rolling,
 }
 
 impl Reconcile {
     pub(super) async fn run(&self, global: &Global, interrupt: &Interrupt) -> Ending {
-        let Self::Cluster(ReconcileCluster { cluster, files, planning, prune, rolling }) = self;
+        let Self::Cluster(ReconcileCluster { cluster, files, planning, prune, rolling, .. }) = self;
         let options =
             planning.options(Goal::Converge, Consent { prune: *prune, ..Consent::default() }, global, interrupt)?;
         if planning.output != PlanFormat::Text
@@ -47,8 +49,9 @@ impl Reconcile {
             let message = "`reconcile` takes several steps, so it needs the cluster phase, prints only text, and draws no timeline";
             return Err(Diagnostic::error(message).help("use `update cluster` and `rolling-update cluster`").into());
         }
-        let ((name, given), store, yes) =
-            (files.read_one(global.cluster(cluster.as_ref())?)?, global.store().await?, planning.yes);
+        let (name, given) = files.read_one(global.named_cluster(cluster.as_ref())?)?;
+        let store = global.store_of(&name).await?;
+        let yes = planning.yes;
         let draft = async |options: &RunOptions| {
             let mut record = manage::load_for(&store, &name, &given).await?;
             ops::merge_for_update(&mut record, &given);

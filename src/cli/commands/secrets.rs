@@ -1,12 +1,11 @@
 //! `create`, `get` and `delete` for secrets and the SSH public key.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use clap::Args;
 use sha2::{Digest, Sha256};
 
-use super::create_cluster::read_public_key;
 use super::get::row;
 use super::{Ending, Global, Success};
 use crate::cli::output;
@@ -107,20 +106,38 @@ pub(super) async fn list(chosen: &[String], global: &Global) -> Result<Vec<Vec<S
     Ok([row(&["NAME", "ORIGIN"])].into_iter().chain(rows).collect())
 }
 
-fn forget_key(record: &mut ClusterRecord) -> bool {
+pub(super) fn forget_key(record: &mut ClusterRecord) -> bool {
     let before = record.manifests.len();
     record.manifests.retain(|stored| stored.kind != ManifestKind::SSHCredential);
     record.manifests.len() < before
 }
 
+pub(super) fn read_public_key(path: &Path) -> Result<String, Diagnostics> {
+    // A shell leaves the tilde of `--ssh-public-key=~/…` as it is.
+    let in_home = path.strip_prefix("~").ok().zip(dirs::home_dir()).map(|(rest, home)| home.join(rest));
+    let key = yaml::read_file(in_home.as_deref().unwrap_or(path))?.text.trim().to_owned();
+    match ssh_key::PublicKey::from_openssh(&key) {
+        Ok(_) => Ok(key),
+        Err(_) => Err(Diagnostic::error(format!("{} is not an OpenSSH public key", path.display()))
+            .help("give a .pub file")
+            .into()),
+    }
+}
+
+/// Puts the key of a .pub file in place of the record's.
+pub(super) fn set_key(record: &mut ClusterRecord, path: &Path) -> Result<(), Diagnostics> {
+    let text = scaffold::ssh_credential(&record.name, &read_public_key(path)?);
+    forget_key(record);
+    for manifest in parse_manifests(&Source::new("<new SSH key>", text), false)? {
+        record.set_manifest(StoredManifest { standalone: true, ..StoredManifest::of(&manifest) });
+    }
+    Ok(())
+}
+
 impl CreateKey {
     pub(super) async fn run(&self, global: &Global) -> Ending {
         let (store, mut record) = global.stored(self.cluster.as_ref()).await?;
-        let text = scaffold::ssh_credential(&record.name, &read_public_key(&self.ssh_public_key)?);
-        forget_key(&mut record);
-        for manifest in parse_manifests(&Source::new("<new SSH key>", text), false)? {
-            record.set_manifest(StoredManifest { standalone: true, ..StoredManifest::of(&manifest) });
-        }
+        set_key(&mut record, &self.ssh_public_key)?;
         ops::stored_spec(&record)?;
         store.save(&mut record).await?;
         done("Stored the SSH key", &record)

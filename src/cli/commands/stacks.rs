@@ -6,17 +6,13 @@ use crate::cli::output;
 use crate::diag::Diagnostic;
 use crate::names::{noun_and_name, quoted, subject};
 use crate::ops::{self, imports};
+use crate::store::Store;
 
 pub(super) async fn list(names: &[String], format: Format, global: &Global) -> Ending {
-    let store = global.store().await?;
-    let names = if names.is_empty() { store.stacks().await? } else { names.to_vec() };
-    if names.is_empty() {
-        let error = Diagnostic::error(format!("no stacks found in {}", store.location));
-        return Err(error.help("check --state or PROV_STATE_STORE").into());
-    }
+    let names = if names.is_empty() { global.all_stored("stacks", Store::stacks).await? } else { names.to_vec() };
     let (mut rows, mut manifests) = (vec![row(&["NAME", "REGION", "APPLIED PHASES", "OUTPUTS", "USES"])], Vec::new());
     for name in &names {
-        let record = ops::load_stored(&store, name).await?;
+        let (_, record) = global.load(name).await?;
         let own = ops::stored_manifests(&record, &[])?;
         let region = own.first().and_then(|stack| stack.root.get("spec")?.get("region")?.text()).unwrap_or_default();
         let outputs: Vec<&str> = record.exports.iter().flatten().map(|(name, _)| name.as_str()).collect();
@@ -32,7 +28,8 @@ pub(super) async fn list(names: &[String], format: Format, global: &Global) -> E
 }
 
 pub(super) async fn outputs(stack: &str, format: Format, global: &Global) -> Ending {
-    let outputs = ops::load_stored(&global.store().await?, stack).await?.exports.ok_or_else(|| {
+    let (_, record) = global.load(stack).await?;
+    let outputs = record.exports.ok_or_else(|| {
         Diagnostic::error(format!("{} has not been applied", quoted(stack)))
             .help(format!("run `prov update {} --yes`", subject(stack)))
     })?;

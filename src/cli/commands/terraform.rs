@@ -7,6 +7,8 @@ use super::{Ending, Interrupt};
 use crate::names::count;
 use crate::ops::{Failure, Run, terraform};
 
+pub(super) const DEFAULT_FOLDER: &str = "out/terraform";
+
 pub(super) async fn carry_out(
     run: &mut Run<'_>,
     mut session: Session<'_>,

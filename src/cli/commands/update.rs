@@ -3,18 +3,22 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum};
 
+use super::api_flags::parse_server;
+use super::rolling_update::parse_role;
 use super::session::{Session, exclusively};
 use super::{Ending, Global, Interrupt, Success, export};
 use crate::cli::flags::{Files, Planning, parse_duration, parse_stack};
 use crate::cli::output::{self, NO_CHANGES};
+use crate::cli::spellings::parse_boolean;
 use crate::diag::Diagnostic;
+use crate::k8s::kubeconfig;
 use crate::names::{count, noun_and_name, quoted, subject};
 use crate::ops::access::AccessOptions;
 use crate::ops::saved_plan::{Basis, Input, SavedPlan, manifest_digests};
 use crate::ops::{self, Draft, Failure, Run, RunOptions, manage};
 use crate::plan::{Action, Consent, Goal};
 use crate::resource::Phase;
-use crate::spec::Manifest;
+use crate::spec::{GroupRole, Manifest, ManifestKind};
 use crate::store::{ClusterRecord, Store};
 
 #[derive(Subcommand)]
@@ -32,6 +36,8 @@ pub enum Update {
         prune: bool,
         #[command(flatten)]
         products: Products,
+        #[command(flatten)]
+        cluster_flags: ClusterFlags,
     },
     /// Make the cloud match a stack's manifest
     #[command(alias = "stacks")]
@@ -85,22 +91,89 @@ pub struct Products {
     #[arg(long, value_name = "DIR", required_if_eq("target", "cloudinit"))]
     out: Option<PathBuf>,
     /// After applying, merge the cluster into your kubeconfig, with an administrator's certificate
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", value_parser = parse_boolean)]
     create_kube_config: Option<bool>,
     /// The same, with a certificate that lasts this long [default: 18h]
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "18h", value_name = "TIME", value_parser = parse_duration)]
     admin: Option<Duration>,
+    /// The same, with this user of the kubeconfig in place of a certificate
+    #[arg(long, conflicts_with = "admin")]
+    user: Option<String>,
+    /// Merge the cluster into your kubeconfig with the API's address inside the VPC
+    #[arg(long)]
+    internal: bool,
+    /// The same, with this address, such as a tunnel's
+    #[arg(long, value_name = "URL", conflicts_with = "internal", value_parser = parse_server)]
+    api_server: Option<String>,
+}
+
+#[derive(Args, Default)]
+pub struct Downgrade {
+    /// Always so: any release of prov may update a cluster whose stored format it reads
+    #[arg(long)]
+    allow_kops_downgrade: bool,
+}
+
+/// The other flags that a stack's update does not have.
+#[derive(Args, Default)]
+pub struct ClusterFlags {
+    /// Leave the other instance groups as they are
+    #[arg(long, value_delimiter = ',', value_name = "GROUPS", conflicts_with_all = ["plan", "save_plan"])]
+    instance_group: Vec<String>,
+    /// Leave the instance groups with other roles as they are: control-plane, node, bastion
+    #[arg(long, value_delimiter = ',', value_name = "ROLES", value_parser = parse_role, conflicts_with_all = ["plan", "save_plan"])]
+    instance_group_roles: Vec<GroupRole>,
+    /// Use the key of this .pub file in place of the stored one
+    #[arg(long, value_name = "FILE")]
+    ssh_public_key: Option<PathBuf>,
+    /// Always so: an update gives all instance groups the new version. `reconcile cluster` holds the workers back
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", value_parser = parse_boolean)]
+    ignore_kubelet_version_skew: Option<bool>,
+    /// Always so: an update signs no certificate to call the Kubernetes API, since it never calls it
+    #[arg(long)]
+    use_kubeconfig: bool,
+    #[command(flatten)]
+    downgrade: Downgrade,
+}
+
+impl ClusterFlags {
+    fn chooses_groups(&self) -> bool {
+        !self.instance_group.is_empty() || !self.instance_group_roles.is_empty()
+    }
+}
+
+impl Products {
+    /// What goes into the kubeconfig, if the flags ask for one.
+    fn access(&self) -> Option<AccessOptions> {
+        let is_implied = self.admin.is_some() || self.user.is_some() || self.internal || self.api_server.is_some();
+        if !self.create_kube_config.unwrap_or(is_implied) {
+            return None;
+        }
+        let needs_certificate = self.create_kube_config == Some(true) && self.user.is_none();
+        Some(AccessOptions {
+            admin: self.admin.or(needs_certificate.then_some(export::ADMIN_LIFE)),
+            plugin: None,
+            internal: self.internal,
+            server: self.api_server.clone(),
+        })
+    }
 }
 
 impl Update {
     pub(super) async fn run(&self, global: &Global, interrupt: &Interrupt) -> Ending {
         let request = match self {
-            Self::Cluster { cluster, common, prune, products } => {
-                Request { noun: "cluster", name: global.cluster(cluster.as_ref())?, common, prune: *prune, products }
+            Self::Cluster { cluster, common, prune, products, cluster_flags } => {
+                let name = global.named_cluster(cluster.as_ref())?;
+                Request { noun: "cluster", name, common, prune: *prune, products, cluster_flags }
             }
-            Self::Stack { stack, common, prune } => {
-                Request { noun: "stack", name: stack.clone(), common, prune: *prune, products: &Products::default() }
-            }
+            Self::Stack { stack, common, prune } => Request {
+                noun: "stack",
+                name: stack.clone(),
+                common,
+                prune: *prune,
+                products: &Products::default(),
+                cluster_flags: &ClusterFlags::default(),
+            },
         };
         request.run(global, interrupt).await
     }
@@ -112,19 +185,16 @@ struct Request<'a> {
     common: &'a Common,
     prune: bool,
     products: &'a Products,
+    cluster_flags: &'a ClusterFlags,
 }
 
 impl Request<'_> {
-    fn wants_kubeconfig(&self) -> bool {
-        self.products.create_kube_config.unwrap_or(self.products.admin.is_some())
-    }
-
     fn check_flags(&self, options: &RunOptions) -> Result<(), Diagnostic> {
         if self.products.target == Target::Direct && self.products.out.is_some() {
             return Err(Diagnostic::error("--out has no use with --target direct")
                 .help("add --target terraform or --target cloudinit"));
         }
-        if (self.wants_kubeconfig() || self.products.target == Target::Cloudinit)
+        if (self.products.access().is_some() || self.products.target == Target::Cloudinit)
             && !options.phases.contains(&Phase::Cluster)
         {
             return Err(Diagnostic::error("a kubeconfig and cloud-configs come from the cluster phase")
@@ -135,6 +205,21 @@ impl Request<'_> {
             return Err(
                 Diagnostic::error("a saved plan cannot hold what Terraform will do").help("use `tofu plan -out`")
             );
+        }
+        if self.products.target == Target::Terraform && self.cluster_flags.chooses_groups() {
+            return Err(Diagnostic::error("Terraform would destroy the instance groups that its files left out")
+                .help("write all of them, and use `tofu apply -target`"));
+        }
+        if self.cluster_flags.ignore_kubelet_version_skew == Some(false) {
+            return Err(Diagnostic::error(
+                "an update cannot hold the workers back, since it never calls the Kubernetes API",
+            )
+            .help("use `prov reconcile cluster`, or --instance-group-roles control-plane"));
+        }
+        if let Some(user) = &self.products.user
+            && kubeconfig::read(None)?.auth_infos.iter().all(|known| known.name != *user)
+        {
+            return Err(Diagnostic::error(format!("your kubeconfig has no user `{user}`")).help("correct --user"));
         }
         self.common.save_plan.as_deref().map_or(Ok(()), |path| ops::check_writable(path, SavedPlan::SIGN))
     }
@@ -170,12 +255,20 @@ impl Request<'_> {
                 .into());
         }
         let hcl_folder = (self.products.target == Target::Terraform)
-            .then(|| self.products.out.as_deref().unwrap_or(Path::new("out/terraform")));
+            .then(|| self.products.out.as_deref().unwrap_or(Path::new(super::terraform::DEFAULT_FOLDER)));
         hcl_folder.map_or(Ok(()), |folder| ops::terraform::check_folder(folder, &name, &options.phases))?;
-        let store = global.store().await?;
+        let key_file = self.cluster_flags.ssh_public_key.as_deref();
+        if key_file.is_some() && given.iter().any(|manifest| manifest.kind == ManifestKind::SSHCredential) {
+            let message = "both --ssh-public-key and an SSHCredential in the files give the SSH key";
+            return Err(Diagnostic::error(message).help("keep one of them").into());
+        }
+        let store = global.store_of(&name).await?;
         let make_draft = |mut record: ClusterRecord| {
             let stored = (saved.is_some() || self.common.save_plan.is_some()).then(|| manifest_digests(&record));
             ops::merge_for_update(&mut record, &given);
+            if let Some(path) = key_file {
+                super::secrets::set_key(&mut record, path)?;
+            }
             let draft = Draft::new(record, &given, &options)?;
             let basis = stored.map(|stored| Basis::of(&draft, stored));
             saved.as_ref().zip(basis.as_ref()).map_or(Ok(()), |(saved, basis)| saved.check_basis(basis))?;
@@ -193,7 +286,12 @@ impl Request<'_> {
             if hcl_folder.is_some() {
                 ops::terraform::divide(&mut draft)?;
             }
+            let ClusterFlags { instance_group, instance_group_roles, .. } = self.cluster_flags;
+            let held = draft.tasks_of_other_groups(instance_group, instance_group_roles)?;
             let mut run = Run::prepare(&store, draft, &given, options.clone()).await?;
+            if !held.is_empty() {
+                run.hold(held).await?;
+            }
             let mut session = Session::show(&run, &self.common.planning, &input)?;
             let ending = match hcl_folder {
                 Some(folder) => super::terraform::carry_out(&mut run, session, folder, interrupt).await?,
@@ -208,12 +306,10 @@ impl Request<'_> {
                     session.end(closing)?
                 }
             };
-            if self.wants_kubeconfig() && self.common.planning.yes {
-                let options = AccessOptions {
-                    admin: Some(self.products.admin.unwrap_or(export::ADMIN_LIFE)),
-                    ..AccessOptions::default()
-                };
-                output::note(&export::write(&store, &run.record, &options, None, None).await?);
+            if let Some(access) = self.products.access()
+                && self.common.planning.yes
+            {
+                output::note(&export::write(&store, &run.record, &access, None, self.products.user.as_deref()).await?);
             }
             Ok(ending)
         };

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use super::{Report, markdown};
-use crate::cli::flags::variable;
+use crate::cli::global::variable;
 use crate::diag::{Diagnostic, Severity};
 
 /// A step's summary may be one MiB long.

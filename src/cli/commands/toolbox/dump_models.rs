@@ -2,7 +2,8 @@ use clap::Args;
 use serde_json::json;
 
 use super::draft;
-use crate::cli::flags::{Files, Global};
+use crate::cli::flags::Files;
+use crate::cli::global::Global;
 use crate::diag::Diagnostic;
 use crate::model::ModelFiles;
 use crate::ops::{Configuration, Failure, RunOptions};
@@ -43,10 +44,10 @@ fn tasks(configuration: &Configuration) -> Result<String, Diagnostic> {
 
 impl DumpModels {
     pub(super) async fn text(&self, global: &Global, options: &RunOptions) -> Result<String, Failure> {
-        if self.sources && self.files.files.is_empty() && global.cluster(None)?.is_none() {
+        if self.sources && self.files.files.is_empty() && global.named_cluster(None)?.is_none() {
             return Ok(sources(&ModelFiles::new(crate::cloud::PLATFORMS[0].name(), &[])));
         }
-        let configuration = draft(&self.files, global.cluster(None)?, None, global, options).await?.configuration;
+        let configuration = draft(&self.files, global.named_cluster(None)?, None, global, options).await?.configuration;
         Ok(if self.sources { sources(configuration.model_files()) } else { tasks(&configuration)? })
     }
 }

@@ -37,16 +37,16 @@ pub struct Graph {
 
 impl Graph {
     async fn drawing(&self, global: &Global, interrupt: &Interrupt) -> Result<Drawing, Failure> {
-        let (mut options, mut input) = (Scope::default().options(global, interrupt)?, self.files.input());
+        let (mut options, mut input) = (Scope::everything(global, interrupt)?, self.files.input());
         let (name, saved) =
-            (global.cluster(self.cluster.as_ref())?, self.plan.as_deref().map(SavedPlan::read).transpose()?);
+            (global.named_cluster(self.cluster.as_ref())?, self.plan.as_deref().map(SavedPlan::read).transpose()?);
         if saved.is_none() && !self.preview {
             let draft = super::draft(&self.files, name, None, global, &options).await?;
             return Ok(Drawing::new(&draft.record.name, &draft.configuration.graph));
         }
         saved.as_ref().map_or(Ok(()), |saved| saved.fill_in(&mut options, false, &mut input))?;
         let (name, given) = Files::from(&input).read_one(name.or(saved.as_ref().map(|saved| saved.cluster.clone())))?;
-        let store = global.store().await?;
+        let store = global.store_of(&name).await?;
         let mut record = manage::load_for(&store, &name, &given).await?;
         let stored = manifest_digests(&record);
         ops::merge_for_update(&mut record, &given);

@@ -35,17 +35,22 @@ fn parse_account(text: &str) -> Result<String, &'static str> {
 impl IamPolicy {
     pub(super) async fn text(&self, global: &Global, interrupt: &Interrupt) -> Result<String, Failure> {
         let options = RunOptions { applying: !self.read_only, ..self.scope.options(global, interrupt)? };
-        let draft =
-            super::draft(&self.files, global.cluster(self.cluster.as_ref())?, self.account.as_ref(), global, &options)
-                .await?;
+        let draft = super::draft(
+            &self.files,
+            global.named_cluster(self.cluster.as_ref())?,
+            self.account.as_ref(),
+            global,
+            &options,
+        )
+        .await?;
         if let Some((given, pinned)) = self.account.as_ref().zip(draft.record.account.as_ref()).filter(|(a, b)| a != b)
         {
             return Err(Diagnostic::error(format!("the cluster is in the account {pinned}, not {given}"))
                 .help("leave --account out")
                 .into());
         }
-        let needs =
-            rights::needs(&draft.configuration, &draft.record, &draft.policy, global.store_location().as_deref());
+        let store = global.store_location(&draft.record.name);
+        let needs = rights::needs(&draft.configuration, &draft.record, &draft.policy, store.as_deref());
         let (text, notes) = draft.configuration.platform.policy(&Needs { preflight: self.preflight, ..needs })?;
         notes.iter().for_each(|note| output::diagnostics(&Diagnostic::warning(note).into()));
         Ok(text)

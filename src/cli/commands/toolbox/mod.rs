@@ -40,11 +40,7 @@ async fn draft(
     options: &RunOptions,
 ) -> Result<Draft, Failure> {
     let (name, given) = files.read_one(name)?;
-    let mut record = if given.is_empty() {
-        ops::load_stored(&global.store().await?, &name).await?
-    } else {
-        ClusterRecord::new(&name)
-    };
+    let mut record = if given.is_empty() { global.load(&name).await?.1 } else { ClusterRecord::new(&name) };
     ops::gather(None, &mut record, &given).await?;
     ops::assume_secrets(&mut record, &given);
     record.account = record.account.or(account.cloned());
@@ -56,7 +52,7 @@ async fn draft(
 impl Toolbox {
     pub(super) async fn run(&self, global: &Global, interrupt: &Interrupt) -> Ending {
         output::result(&match self {
-            Self::DumpModels(command) => command.text(global, &Scope::default().options(global, interrupt)?).await?,
+            Self::DumpModels(command) => command.text(global, &Scope::everything(global, interrupt)?).await?,
             Self::Graph(command) => command.text(global, interrupt).await?,
             Self::IamPolicy(command) => command.text(global, interrupt).await?,
             Self::Schema(command) => command.text(),

@@ -1,0 +1,91 @@
+//! `create instancegroup`.
+
+use clap::Args;
+
+use super::edit::{editor, open_editor};
+use super::get::{Format, print_manifests};
+use super::rolling_update::parse_role;
+use super::{Ending, Global, Success};
+use crate::cli::output;
+use crate::cli::spellings::parse_boolean;
+use crate::diag::{Diagnostic, Diagnostics, Source};
+use crate::ops::manage::{self, Mode};
+use crate::spec::scaffold::NewGroup;
+use crate::spec::{GroupRole, Manifest, ManifestKind, parse_manifests};
+use crate::store::Store;
+
+#[derive(Args)]
+pub struct CreateGroup {
+    group: String,
+    /// control-plane, node or bastion
+    #[arg(long, default_value = "node", value_parser = parse_role)]
+    role: GroupRole,
+    /// The names of subnets of the cluster [default: all that suit the role]
+    #[arg(long, value_delimiter = ',', value_name = "SUBNETS")]
+    subnet: Vec<String>,
+    /// The zones to run in
+    #[arg(long, value_delimiter = ',', value_name = "ZONES")]
+    zone: Vec<String>,
+    /// Open the manifest in $VISUAL or $EDITOR first [default: if there is an editor or a terminal]
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", value_parser = parse_boolean)]
+    edit: Option<bool>,
+    /// Only print the manifest
+    #[arg(long)]
+    dry_run: bool,
+    /// How --dry-run prints it
+    #[arg(short, long, value_name = "FORMAT", requires = "dry_run")]
+    output: Option<Format>,
+}
+
+impl CreateGroup {
+    async fn store(
+        &self,
+        store: &Store,
+        cluster: &str,
+        manifests: &[Manifest],
+        global: &Global,
+    ) -> Result<(), Diagnostics> {
+        let is_ours = |manifest: &Manifest| {
+            manifest.kind == ManifestKind::InstanceGroup && manifest.cluster.as_ref().is_none_or(|own| own == cluster)
+        };
+        let ([group], true) = (manifests, manifests.iter().all(is_ours)) else {
+            return Err(Diagnostic::error(format!("this is no longer one InstanceGroup of `{cluster}`")).into());
+        };
+        let (mut record, warnings) =
+            manage::with_manifests(store, cluster, manifests, Mode::Create, &global.customization()).await?;
+        output::diagnostics(&warnings);
+        store.save(&mut record).await?;
+        output::result(&format!("Stored InstanceGroup {}", group.name))?;
+        output::note(&format!("The cloud is unchanged. Preview with: prov update cluster {cluster}"));
+        Ok(())
+    }
+
+    pub(super) async fn run(&self, global: &Global) -> Ending {
+        let name = global.required_cluster(None)?;
+        let store = global.store_of(&name).await?;
+        let group = NewGroup { name: &self.group, role: self.role, subnets: &self.subnet, zones: &self.zone };
+        let text = manage::new_group(&manage::load_for(&store, &name, &[]).await?, &group)?;
+        let manifests = parse_manifests(&Source::new("<new instance group>", &text), false)?;
+        if self.dry_run {
+            print_manifests(&manifests, self.output.unwrap_or(Format::Yaml))?;
+            return Ok(Success::Done);
+        }
+        if !self.edit.unwrap_or_else(|| editor().is_some()) {
+            self.store(&store, &name, &manifests, global).await?;
+            return Ok(Success::Done);
+        }
+        let file = open_editor(&text)?;
+        let stored = async {
+            let edited = parse_manifests(&crate::yaml::read_file(&file)?, false)?;
+            self.store(&store, &name, &edited, global).await
+        };
+        if let Err(mut errors) = stored.await {
+            if let Ok(path) = file.keep() {
+                let help = format!("your edit is in {0}; fix it and run `prov create -f {0}`", path.display());
+                errors.push(Diagnostic::error("nothing was stored").help(help));
+            }
+            return Err(errors.into());
+        }
+        Ok(Success::Done)
+    }
+}

@@ -1,0 +1,193 @@
+//! The flags that go with every command, and the variables that stand in for them.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use clap::{ArgAction, Args, ValueEnum};
+
+use super::output;
+use crate::diag::{Diagnostic, Diagnostics};
+use crate::names::quoted;
+use crate::ops::{self, Customization, Identity};
+use crate::store::{ClusterRecord, Store};
+
+const KOPS_STORE: &str = "KOPS_STATE_STORE";
+
+/// An empty variable counts as unset: that is what a pipeline's missing setting looks like.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var_os(name).map(|value| value.to_string_lossy().into_owned()).filter(|value| !value.is_empty())
+}
+
+/// Reads one of kops's variables, and tells the user. Call it only where neither prov's flag nor its variable is set.
+pub fn kops_variable(name: &str) -> Option<String> {
+    let value = variable(name)?;
+    note_once(format!("Using {name}={value}"));
+    Some(value)
+}
+
+/// A command may look a setting up several times.
+fn note_once(text: String) {
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if SAID.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) {
+        output::note(&text);
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The state store: a folder, file://PATH, s3://BUCKET/PATH or gs://BUCKET/PATH [env: PROV_STATE_STORE, KOPS_STATE_STORE] [default: your data folder]
+    #[arg(long, global = true, value_name = "STORE")]
+    state: Option<String>,
+    /// The cluster [env: PROV_CLUSTER_NAME, KOPS_CLUSTER_NAME]
+    #[arg(long, global = true, value_name = "CLUSTER")]
+    name: Option<String>,
+    /// A folder of model overlays; repeat it for more. They are stored with the cluster; `none` drops them [env: PROV_MODELS]
+    #[arg(long, global = true, value_name = "DIR")]
+    models: Vec<PathBuf>,
+    /// A role to assume, or on GCE a service account to impersonate, for everything, in place of `spec.prov.roles`; `none` assumes none [env: PROV_ROLE_ARN, KOPS_AWS_ROLE_ARN]
+    #[arg(long, global = true, value_name = "ARN")]
+    role_arn: Option<Identity>,
+    /// `json` turns progress, warnings and errors into one JSON event on each line of stderr
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+    /// Log what happens; repeat for more [env: RUST_LOG]
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub verbose: u8,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Global {
+    pub fn identity(&self) -> Result<Identity, Diagnostic> {
+        let invalid = |name: &str, advice: &str| Diagnostic::error(format!("{name} does not name a role")).help(advice);
+        if let Some(identity) = &self.role_arn {
+            return Ok(identity.clone());
+        }
+        if let Some(text) = variable("PROV_ROLE_ARN") {
+            return text.parse().map_err(|advice: String| invalid("PROV_ROLE_ARN", &advice));
+        }
+        match kops_variable("KOPS_AWS_ROLE_ARN").map(|text| text.parse()) {
+            None => Ok(Identity::default()),
+            Some(Ok(Identity::Role(arn))) if arn.starts_with("arn:") => Ok(Identity::AwsRole(arn)),
+            Some(_) => Err(invalid("KOPS_AWS_ROLE_ARN", "give an ARN such as arn:aws:iam::123456789012:role/NAME")),
+        }
+    }
+
+    /// The state store that prov's own flag or variable names.
+    fn named_store(&self) -> Option<String> {
+        self.state.clone().or_else(|| variable("PROV_STATE_STORE"))
+    }
+
+    /// Where a cluster or a stack is stored, or would be. `None` is the default folder.
+    ///
+    /// A user may have had `KOPS_STATE_STORE` set while prov did not read it. What prov put into the default folder
+    /// then must stay there, since its keys are nowhere else.
+    pub fn store_location(&self, owner: &str) -> Option<String> {
+        if let Some(location) = self.named_store() {
+            return Some(location);
+        }
+        if variable(KOPS_STORE).is_some() && ops::manage::default_store_holds(owner) {
+            note_once(format!("Not using {KOPS_STORE} for the {}: the default state store holds it.", quoted(owner)));
+            return None;
+        }
+        kops_variable(KOPS_STORE)
+    }
+
+    async fn open(&self, location: Option<&str>) -> Result<Store, Diagnostics> {
+        ops::open_store(location, &self.identity()?).await
+    }
+
+    /// The state store of a cluster or a stack.
+    pub async fn store_of(&self, owner: &str) -> Result<Store, Diagnostics> {
+        self.open(self.store_location(owner).as_deref()).await
+    }
+
+    /// The default folder, if `KOPS_STATE_STORE` is the only setting for the store and the folder still holds something.
+    async fn store_beside_kops(&self) -> Result<Option<Store>, Diagnostics> {
+        if self.named_store().is_some() || variable(KOPS_STORE).is_none() {
+            return Ok(None);
+        }
+        // With no home folder there is no default store, and nothing that it could hold.
+        let Ok(store) = self.open(None).await else { return Ok(None) };
+        Ok(if store.owners().await?.is_empty() { None } else { Some(store) })
+    }
+
+    /// The store that the settings name, whatever the default folder holds.
+    async fn configured_store(&self) -> Result<Store, Diagnostics> {
+        self.open(self.named_store().or_else(|| kops_variable(KOPS_STORE)).as_deref()).await
+    }
+
+    /// The one state store of a command that works on all that a store holds, as the controller does.
+    pub async fn store(&self) -> Result<Store, Diagnostics> {
+        let Some(default) = self.store_beside_kops().await? else { return self.configured_store().await };
+        note_once(format!("Not using {KOPS_STORE}: the default state store, {}, is in use.", default.location));
+        Ok(default)
+    }
+
+    /// The names that `list` finds in each state store that is in use. It is an error if there are none.
+    pub async fn all_stored(
+        &self,
+        plural: &str,
+        list: impl AsyncFn(&Store) -> Result<Vec<String>, Diagnostics>,
+    ) -> Result<Vec<String>, Diagnostics> {
+        let store = self.configured_store().await?;
+        let mut names = BTreeSet::from_iter(list(&store).await?);
+        if let Some(default) = self.store_beside_kops().await? {
+            names.extend(list(&default).await?);
+        }
+        if names.is_empty() {
+            let error = Diagnostic::error(format!("no {plural} found in {}", store.location));
+            return Err(error.help("check --state or PROV_STATE_STORE").into());
+        }
+        Ok(names.into_iter().collect())
+    }
+
+    /// The cluster's name, from an argument, `--name` or prov's own variable.
+    ///
+    /// It is for commands that can learn the name from files, which, as in kops, count before `KOPS_CLUSTER_NAME`.
+    pub fn named_cluster(&self, argument: Option<&String>) -> Result<Option<String>, Diagnostic> {
+        match (argument, &self.name) {
+            (Some(one), Some(other)) if one != other => {
+                Err(Diagnostic::error(format!("two clusters are named: `{one}` and `{other}`")).help("give one"))
+            }
+            _ => Ok(argument.or(self.name.as_ref()).cloned().or_else(|| variable("PROV_CLUSTER_NAME"))),
+        }
+    }
+
+    /// The cluster's name, from an argument, `--name` or the environment.
+    pub fn cluster(&self, argument: Option<&String>) -> Result<Option<String>, Diagnostic> {
+        Ok(self.named_cluster(argument)?.or_else(|| kops_variable("KOPS_CLUSTER_NAME")))
+    }
+
+    pub fn required_cluster(&self, argument: Option<&String>) -> Result<String, Diagnostic> {
+        self.cluster(argument)?
+            .ok_or_else(|| Diagnostic::error("no cluster is named").help("give --name, or set PROV_CLUSTER_NAME"))
+    }
+
+    /// The record of a cluster or a stack that must be stored, and its store.
+    pub async fn load(&self, owner: &str) -> Result<(Store, ClusterRecord), Diagnostics> {
+        let store = self.store_of(owner).await?;
+        let record = ops::load_stored(&store, owner).await?;
+        Ok((store, record))
+    }
+
+    /// The store, and the record of the named cluster in it.
+    pub async fn stored(&self, argument: Option<&String>) -> Result<(Store, ClusterRecord), Diagnostics> {
+        self.load(&self.required_cluster(argument)?).await
+    }
+
+    pub fn customization(&self) -> Customization {
+        let from_environment = || variable("PROV_MODELS").map(|paths| std::env::split_paths(&paths).collect());
+        let folders: Option<Vec<PathBuf>> =
+            if self.models.is_empty() { from_environment() } else { Some(self.models.clone()) };
+        let overlays =
+            folders.map(|folders| folders.into_iter().filter(|folder| folder.as_os_str() != "none").collect());
+        Customization { overlays, feature_flags: variable("PROV_FEATURE_FLAGS").unwrap_or_default() }
+    }
+}
