@@ -12,7 +12,7 @@ tasks:
     spec:
       subnet: ${task.subnet[group.subnets[0]].id}
       security_groups: ${group_firewalls[group.name]}
-      tags: "${{'Name': group_names[group.name]} + labels}"
+      tags: "${{'Name': group_names[group.name]} + labels + (pods_use_vpc_addresses ? unmanaged_interface_tags : {})}"
 
   slot_address:
     kind: aws.address

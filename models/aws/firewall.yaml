@@ -29,6 +29,12 @@ let:
     - {to: "${firewalls.masters}", from: "${firewall_ids.nodes}", protocol: udp, ports: 1-65535}
     # IP in IP, for pod networks that tunnel.
     - {to: "${firewalls.masters}", from: "${firewall_ids.nodes}", protocol: 4}
+    # Cilium probes each node with pings, and a pod with an IP address of the VPC needs ICMP to find a path's MTU.
+    - when: ${cilium or amazon_vpc}
+      item: {to: "${firewalls.masters}", from: "${firewall_ids.nodes}", protocol: icmp}
+    # ESP.
+    - when: ${cilium_uses_ipsec}
+      item: {to: "${firewalls.masters}", from: "${firewall_ids.nodes}", protocol: 50}
 
     - {to: "${firewalls.api or firewalls.masters}", from: "${cluster.kubernetesApiAccess}", protocol: tcp, ports: 443}
     - {to: "${firewalls.masters}", from: "${firewall_ids.api}", protocol: tcp, ports: 443}

@@ -1,4 +1,74 @@
 # What a pod network needs of AWS.
 let:
-  pod_network_rights: {master: [], node: []}
-  pod_network_accounts: []
+  cloud_pod_network_documents: "${amazon_vpc ? amazon_vpc_documents : cilium_uses_eni ? cilium_eni_documents : []}"
+  cloud_cilium_values: "${cilium_uses_eni ? cilium_eni_values : {}}"
+  ipsec_key_url: s3://${bucket}/${folder}boot/${ipsec_key_path}
+
+  # By these, `delete cluster` finds the network interfaces that a CNI made, and IAM lets the CNI change them.
+  pod_interface_tags: "${labels + {'KubernetesCluster': cluster.name, owner_tag: 'owned'}}"
+  # A CNI passes over a network interface with this tag. Pods' addresses must not move with a control-plane node's.
+  unmanaged_interface_tags: {node.k8s.amazonaws.com/no_manage: "true"}
+
+  cloud_pod_network_files:
+    # Otherwise udev gives a pod's interface another MAC address, after the CNI has noted the first.
+    - when: ${pods_use_vpc_addresses}
+      item:
+        path: /etc/systemd/network/99-default.link
+        content: |
+          [Match]
+          OriginalName=*
+          [Link]
+          NamePolicy=keep kernel database onboard slot path
+          AlternativeNamesPolicy=database onboard slot path
+          MACAddressPolicy=none
+  cloud_pod_network_settings: >-
+    ${(pods_use_vpc_addresses ? {'vpcAddresses': pod_addressing} : {})
+      + (cilium ? {'matchMtu': true} : {})
+      + (kindnet ? {'sendsPodAddresses': true} : {})}
+  # What a node needs to know to work out its limit of pods.
+  pod_addressing:
+    prefixes: >-
+      ${get(amazon_vpc_variables, 'ENABLE_PREFIX_DELEGATION', '') == 'true'
+        or get(get(cilium, 'extraConfig', null), 'aws-enable-prefix-delegation', '') == 'true'}
+    skipsFirstInterface: ${get(amazon_vpc_variables, 'AWS_VPC_K8S_CNI_CUSTOM_NETWORK_CFG', '') == 'true'}
+
+  cilium_operator_access: ${get(pod_access, 'cilium-operator', plain_access)}
+  cilium_eni_values:
+    eni:
+      enabled: true
+      eniTags: ${pod_interface_tags}
+      # By default, it collects the leaked interfaces of every cluster that Cilium knows as `default`.
+      gcTags: {io.cilium/cilium-managed: "true", io.cilium/cluster-name: "${cluster.name}"}
+    # Masquerading with iptables must be told the interfaces: eth0, ens5 and the like.
+    egressMasqueradeInterfaces: "${cilium.enableBPFMasquerade ? '' : 'e+'}"
+    cni: {configMap: cilium-cni}
+    operator:
+      extraEnv: ${cilium_operator_access.env + region_env}
+      extraVolumes: ${get(cilium_operator_access.pod, 'volumes', [])}
+      extraVolumeMounts: ${get(cilium_operator_access.container, 'volumeMounts', [])}
+  # In v1.18, only the CNI's own configuration can exclude an interface.
+  cilium_eni_documents:
+    - apiVersion: v1
+      kind: ConfigMap
+      metadata: {name: cilium-cni, namespace: kube-system}
+      data: {cni-config: "${json(cilium_cni_config)}"}
+  cilium_cni_config:
+    cniVersion: 0.3.1
+    name: cilium
+    plugins:
+      - type: cilium-cni
+        log-file: /var/run/cilium/cilium-cni.log
+        eni: {exclude-interface-tags: "${unmanaged_interface_tags}"}
+      - {when: "${cilium.chainingMode == 'portmap'}", item: {type: portmap, capabilities: {portMappings: true}}}
+
+tasks:
+  ipsec_key:
+    kind: aws.object
+    phase: cluster
+    when: ${cilium_uses_ipsec}
+    spec:
+      bucket: ${task.bucket.name}
+      folder: ${folder}boot/
+      path: ${ipsec_key_path}
+      content: ${json(ipsec_secret)}
+      kms_key: ${kms_key}

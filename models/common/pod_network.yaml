@@ -1,39 +1,55 @@
-# The pod network: its addon, and what it needs of the machines and the control plane.
+# The pod network: its addon, and what it needs of the machines and the control plane. Cilium, Calico and kindnet each
+# have a file beside this one, and each cloud's pod_network.yaml adds what is its own.
 let:
-  pod_network_files: "${{g.name: [] for g in members}}"
+  cilium: ${cluster.networking.cilium}
+  calico: ${cluster.networking.calico}
+  kindnet: ${cluster.networking.kindnet}
+  amazon_vpc: ${cluster.networking.amazonvpc}
+  cilium_uses_eni: ${cilium != null and cilium.ipam == 'eni'}
+  # Then no pod has an IP address of `podCIDR`.
+  pods_use_vpc_addresses: ${cilium_uses_eni or amazon_vpc != null}
+
+  pod_network_pins: ${pod_network_manifest_checksums + cilium_checksums + cluster.prov.checksums}
+  pod_network_sources: >-
+    ${{path: {'url': '${mirror or 'https://raw.githubusercontent.com'}/${path}', 'sha256': pod_network_pins[path]}
+      for path in pod_network_manifest_checksums}}
+
+  pod_network_documents: >-
+    ${cluster.networking.flannel != null ? flannel_documents
+      : calico ? calico_documents
+      : cilium ? cilium_documents
+      : kindnet ? kindnet_documents
+      : cloud_pod_network_documents}
+  flannel_documents:
+    - apiVersion: prov/v1
+      kind: Upstream
+      sources: ${[upstream[path] for path in upstream if starts_with(path, 'flannel-io/')]}
+      replace: {10.244.0.0/16: "${cluster.podCIDR}"}
+
+  pod_network_files: "${{g.name: (cilium or amazon_vpc ? hands_off_files : []) + cloud_pod_network_files for g in members}}"
+  # These CNIs make routes and rules of their own, which the system would remove whenever it sets its network up anew.
+  hands_off_files:
+    - path: /etc/systemd/networkd.conf.d/40-prov.conf
+      content: |
+        [Network]
+        ManageForeignRoutes=no
+        ManageForeignRoutingPolicyRules=no
+    - path: /etc/cloud/cloud.cfg.d/99-prov-network.cfg
+      content: "${yaml({'updates': {'network': {'when': ['boot-new-instance']}}})}"
+
   pod_network_kubelet: "${{g.name: {} for g in members}}"
-  pod_network_sysctls: []
+  # The kernel takes the stricter of this and an interface's own setting. Cilium switches it off on its interfaces.
+  pod_network_sysctls: "${cilium ? ['net.ipv4.conf.all.rp_filter=0'] : []}"
   pod_network_controller_flags: {}
-  pod_network_proxy_config: {}
+  # kube-proxy masquerades what does not come from a pod. With the VPC's addresses, only the interface tells a pod.
+  pod_network_proxy_config: >-
+    ${pods_use_vpc_addresses
+      ? {'detectLocalMode': 'InterfaceNamePrefix', 'detectLocal': {'interfaceNamePrefix': pod_interface_prefix}} : {}}
+  pod_interface_prefix: "${cilium ? 'lxc' : get(amazon_vpc_variables, 'AWS_VPC_K8S_CNI_VETHPREFIX', 'eni')}"
+  amazon_vpc_variables: "${{variable.name: variable.value for variable in get(amazon_vpc, 'env', [])}}"
+
   # What the agent's `pod_network.py` reads.
-  pod_network_settings: {}
-
-  pod_network_documents:
-    - when: ${cluster.networking.flannel != null}
-      item:
-        apiVersion: prov/v1
-        kind: Upstream
-        sources: ${[upstream[path] for path in upstream if starts_with(path, 'flannel-io/')]}
-        replace: {10.244.0.0/16: "${cluster.podCIDR}"}
-    - when: ${cluster.networking.calico != null}
-      item:
-        apiVersion: prov/v1
-        kind: Upstream
-        sources: ${[upstream[path] for path in upstream if starts_with(path, 'projectcalico/')]}
-        kustomization:
-          patches:
-            - patch: ${json(calico_patch)}
-
-  calico_patch:
-    apiVersion: apps/v1
-    kind: DaemonSet
-    metadata: {name: calico-node, namespace: kube-system}
-    spec:
-      template:
-        spec:
-          containers:
-            - name: calico-node
-              env:
-                - {name: CALICO_IPV4POOL_CIDR, value: "${cluster.podCIDR}"}
-                # A control-plane machine may have two interfaces.
-                - {name: IP_AUTODETECTION_METHOD, value: kubernetes-internal-ip}
+  pod_network_settings: >-
+    ${(cilium or amazon_vpc ? {'reloadNetwork': true} : {})
+      + (kindnet ? {'modules': ['nfnetlink_queue']} : {})
+      + cloud_pod_network_settings}

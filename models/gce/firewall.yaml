@@ -3,8 +3,9 @@ phase: network
 let:
   node_ports: ${get(api_flags, 'service-node-port-range', '30000-32767')}
   # Nodes reach everything on the control plane but etcd.
-  all_but_etcd: ["tcp:1-2378", "tcp:2385-65535", udp, icmp, ipip]
-  pod_ranges: "${cluster.networking.kubenet != null ? [cluster.podCIDR] : []}"
+  all_but_etcd: ["tcp:1-2378", "tcp:2385-65535", udp, icmp, ipip, {when: "${cilium_uses_ipsec}", item: esp}]
+  # A packet with a pod's IP address does not match its instance's tags.
+  pod_ranges: "${cluster.networking.usesCloudRoutes ? [cluster.podCIDR] : []}"
   # Where Google's health checks come from.
   prober_ranges: [35.191.0.0/16, 130.211.0.0/22, 209.85.152.0/22, 209.85.204.0/22]
 

@@ -16,12 +16,17 @@ pub(super) fn resolve(cluster: &mut ClusterSpec, networks: &Option<Vec<Ipv4Net>>
     }
     let given = cluster.non_masquerade_cidr.as_ref().and_then(|text| text.parse::<Ipv4Net>().ok());
     let has_own_ranges = cluster.pod_cidr.is_some() && cluster.service_cluster_ip_range.is_some();
-    if !has_own_ranges && given.is_some_and(|given| networks.iter().flatten().any(|network| given.contains(network))) {
+    let uses_vpc_addresses = cluster.networking.uses_vpc_addresses() && !cluster.is_on_gce();
+    let vpc = || networks.iter().flatten();
+    if uses_vpc_addresses && given.is_some_and(|given| networks.is_none() || vpc().any(|cidr| overlap(cidr, &given))) {
+        // kops writes the VPC's own CIDR here. Services must lie outside it, and get the same default as in kops.
+        cluster.non_masquerade_cidr = None;
+    } else if !has_own_ranges && given.is_some_and(|given| vpc().any(|network| given.contains(network))) {
         let instead = format!("it is {DEFAULT_POD_NETWORK}");
         report.unsupported(
             "nonMasqueradeCIDR",
-            "prov does not give pods addresses of the VPC",
-            "use a range outside the VPC",
+            "this pod network does not give pods IP addresses of the VPC",
+            "use a CIDR outside the VPC, or on AWS `amazonvpc` or Cilium with `ipam: eni`",
             &instead,
         );
         cluster.non_masquerade_cidr = None;
@@ -36,11 +41,15 @@ pub(super) fn resolve(cluster: &mut ClusterSpec, networks: &Option<Vec<Ipv4Net>>
     ] {
         let path = if field.is_some() { name } else { "nonMasqueradeCIDR" };
         let Some(range) = field.as_ref().map_or(default, |text| report.range(name, text)) else { continue };
+        *field = Some(range.to_string());
+        // No pod gets an IP address from it, so it may lie anywhere.
+        if uses_vpc_addresses && name == "podCIDR" {
+            continue;
+        }
         if let Some(other) = networks.iter().flatten().chain(&ranges).find(|other| overlap(other, &range)) {
             let help = "the VPC, the pods and the services each need a range of their own";
             report.error(path, format!("the `{name}` {range} overlaps {other}"), help);
         }
-        *field = Some(range.to_string());
         ranges.push(range);
     }
 }

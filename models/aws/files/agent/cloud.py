@@ -5,7 +5,7 @@ from pathlib import Path
 
 import slot
 from api import Api, metadata, parse
-from machine import Json
+from machine import Json, Problem
 from provider import Provider
 
 
@@ -28,6 +28,21 @@ class Cloud(Provider):
     def guard_metadata(self) -> None:
         """The launch template's limit on hops does."""
 
+    def interface_limits(self) -> Json:
+        name = metadata("instance-type")
+        described = self.api.ec2("DescribeInstanceTypes", {"InstanceType.1": name}).find("instanceTypeSet/item")
+        if described is None:
+            raise Problem(f"EC2 does not describe {name}")
+        # The CNIs use only the first network card, and the type's own figure counts all of them.
+        cards = described.findall("networkInfo/networkCards/item")
+        first = next((card for card in cards if card.findtext("networkCardIndex") == "0"), None)
+        interfaces = described.findtext("networkInfo/maximumNetworkInterfaces", "1")
+        return {
+            "interfaces": int(interfaces if first is None else first.findtext("maximumNetworkInterfaces", interfaces)),
+            "addresses": int(described.findtext("networkInfo/ipv4AddressesPerInterface", "1")),
+            "takesPrefixes": described.findtext("hypervisor") == "nitro" or described.findtext("bareMetal") == "true",
+        }
+
     def _s3(self, method: str, key: str, body: bytes | Path = b"", headers: dict[str, str] | None = None) -> bytes:
         path = urllib.parse.quote(f"/{self.aws['bucket']}/{self.aws['folder']}{key}")
         return self.api.call(method, "s3", self.aws["bucketRegion"], path, body, headers or {})
@@ -36,7 +51,10 @@ class Cloud(Provider):
         return self._s3("GET", key)
 
     def get_url(self, url: str) -> bytes:
-        """An s3:// address in the cluster's region."""
+        """An s3:// address in the cluster's own folder, or else in the cluster's region."""
+        own_folder = f"{self.scheme}{self.aws['bucket']}/{self.aws['folder']}"
+        if url.startswith(own_folder):
+            return self.get(url.removeprefix(own_folder))
         return self.api.call("GET", "s3", self.aws["region"], urllib.parse.quote(url.removeprefix("s3:/")), b"", {})
 
     def put(self, key: str, body: bytes | Path) -> None:
@@ -87,7 +105,12 @@ class Cloud(Provider):
         return {element.text for tag in tags for element in listed.iter(tag) if element.text}
 
     def hold_address(self) -> None:
-        slot.attach_interface(self.api, self.instance(), self.settings["interface"], self.settings["podRange"])
+        network = self.settings["podNetwork"]
+        # Pods with the VPC's addresses are outside this CIDR, and their CNI gives each a rule that comes first.
+        pod_range = None if "vpcAddresses" in network else self.settings["podRange"]
+        link = slot.attach_interface(self.api, self.instance(), self.settings["interface"], pod_range)
+        if network.get("matchMtu"):
+            slot.match_mtu(link, self.address())
 
     def attach_volume(self, etcd: Json) -> list[str]:
         return slot.attach_volume(self.api, self.instance(), etcd["volume"], etcd["device"])
@@ -95,3 +118,5 @@ class Cloud(Provider):
     def route_pods(self, pods: str) -> None:
         if table := self.settings["podRouteTable"]:
             slot.route_pods(self.api, self.instance(), table, pods)
+        elif self.settings["podNetwork"].get("sendsPodAddresses"):
+            slot.disable_source_check(self.api, self.instance())

@@ -5,11 +5,13 @@ import json
 
 from api import Api
 from machine import Json, Problem, run
+from pod_network import link_with
 
 ROUTE_TABLE = "7001"
 
 
-def attach_interface(api: Api, instance: str, interface: Json, pod_range: str) -> None:
+def attach_interface(api: Api, instance: str, interface: Json, pod_range: str | None) -> str:
+    """Returns the kernel's name for it."""
     listed = api.ec2("DescribeNetworkInterfaces", {"NetworkInterfaceId.1": interface["id"]})
     holder, mac = listed.findtext(".//attachment/instanceId"), listed.findtext(".//macAddress")
     if not holder:
@@ -30,18 +32,34 @@ def attach_interface(api: Api, instance: str, interface: Json, pod_range: str) -
     run("ip", "route", "replace", str(subnet), "dev", link, "table", ROUTE_TABLE)
     run("ip", "route", "replace", "default", "via", str(subnet[1]), "dev", link, "table", ROUTE_TABLE)
     rules = run("ip", "rule")
-    for priority, rule in (("7000", ["to", pod_range, "table", "main"]), ("7001", ["table", ROUTE_TABLE])):
+    wanted = {"7000": ["to", pod_range, "table", "main"]} if pod_range else {}
+    for priority, rule in (wanted | {"7001": ["table", ROUTE_TABLE]}).items():
         if f"\n{priority}:" not in rules:
             run("ip", "rule", "add", "priority", priority, "from", address, *rule)
+    return str(link)
 
 
-def route_pods(api: Api, instance: str, table: str, pods: str) -> None:
-    """For kubenet. The cloud controller routes by instance, which EC2 refuses for one with two interfaces."""
+def match_mtu(link: str, primary_address: str) -> None:
+    """No DHCP raises this interface's MTU, and Cilium gives pods the least MTU of all interfaces."""
+    run("ip", "link", "set", link, "mtu", str(link_with(primary_address)["mtu"]))
+
+
+def disable_source_check(api: Api, instance: str) -> dict[str, str]:
+    """Lets the first interface carry pods' addresses. Returns the parameter that names it.
+
+    The cloud controller and kindnet ask for this by instance, which EC2 refuses for one with two interfaces.
+    """
     listed = api.ec2("DescribeInstances", {"InstanceId.1": instance}).findall(".//networkInterfaceSet/item")
     primary = next(item for item in listed if item.findtext("attachment/deviceIndex") == "0")
     target = {"NetworkInterfaceId": primary.findtext("networkInterfaceId", "")}
     if primary.findtext("sourceDestCheck") != "false":
         api.ec2("ModifyNetworkInterfaceAttribute", target | {"SourceDestCheck.Value": "false"})
+    return target
+
+
+def route_pods(api: Api, instance: str, table: str, pods: str) -> None:
+    """The cloud controller routes by instance, which EC2 refuses for one with two interfaces."""
+    target = disable_source_check(api, instance)
     routes = api.ec2("DescribeRouteTables", {"RouteTableId.1": table}).findall(".//routeSet/item")
     old = next((route for route in routes if route.findtext("destinationCidrBlock") == pods), None)
     if old is None or old.findtext("networkInterfaceId") != target["NetworkInterfaceId"]:

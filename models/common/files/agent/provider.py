@@ -34,6 +34,13 @@ class Provider(ABC):
     def guard_metadata(self) -> None:
         """Keeps its credentials from pods that have a network of their own."""
 
+    def interface_limits(self) -> Json:
+        """How many `interfaces` it can have, how many IPv4 `addresses` on each, and whether one `takesPrefixes`.
+
+        Only a cloud that gives pods the addresses of network interfaces is asked.
+        """
+        raise NotImplementedError
+
     # The object store. Keys are relative to the cluster's folder.
 
     @abstractmethod

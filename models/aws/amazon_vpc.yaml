@@ -1,0 +1,44 @@
+# The AWS VPC CNI, from upstream's manifest. It runs on every node, with the instance's role.
+let:
+  amazon_vpc_documents:
+    - apiVersion: prov/v1
+      kind: Upstream
+      sources: ${[pod_network_sources[path] for path in pod_network_sources if starts_with(path, 'aws/amazon-vpc-cni-k8s/')]}
+      # Upstream's manifests for the other partitions differ in their registry.
+      replace: {"602401143452.dkr.ecr.us-west-2.amazonaws.com": "${get(amazon_vpc_registries, account.partition, amazon_vpc_registries.aws)}"}
+      kustomization:
+        patches:
+          - patch: ${json(amazon_vpc_patch)}
+          - when: ${get(amazon_vpc_variables, 'ANNOTATE_POD_IP', '') == 'true'}
+            item: {target: {kind: ClusterRole, name: aws-node}, patch: "${json(amazon_vpc_annotation_patch)}"}
+  amazon_vpc_registries:
+    aws: 602401143452.dkr.ecr.us-west-2.amazonaws.com
+    aws-cn: 961992271922.dkr.ecr.cn-northwest-1.amazonaws.com.cn
+    aws-us-gov: 013241004608.dkr.ecr.us-gov-west-1.amazonaws.com
+
+  amazon_vpc_env: >-
+    ${proxy_variables + amazon_vpc_variables
+      + {'CLUSTER_NAME': cluster.name, 'ADDITIONAL_ENI_TAGS': json(amazon_vpc.interfaceTags + pod_interface_tags)}}
+  # The init container sets the kernel up for these.
+  amazon_vpc_init_env: >-
+    ${[{'name': name, 'value': amazon_vpc_variables[name]} for name in amazon_vpc_variables if name == 'DISABLE_TCP_EARLY_DEMUX']}
+  amazon_vpc_patch:
+    apiVersion: apps/v1
+    kind: DaemonSet
+    metadata: {name: aws-node, namespace: kube-system}
+    spec:
+      template:
+        spec:
+          initContainers:
+            - >-
+              ${{'name': 'aws-vpc-cni-init'} + (amazon_vpc_init_env ? {'env': amazon_vpc_init_env} : {})
+                + (amazon_vpc.initImageName ? {'image': amazon_vpc.initImageName} : {})}
+          containers:
+            - >-
+              ${{'name': 'aws-node', 'env': [{'name': name, 'value': amazon_vpc_env[name]} for name in amazon_vpc_env]}
+                + (amazon_vpc.imageName ? {'image': amazon_vpc.imageName} : {})}
+            - >-
+              ${{'name': 'aws-eks-nodeagent'}
+                + (amazon_vpc.networkPolicyAgentImage ? {'image': amazon_vpc.networkPolicyAgentImage} : {})}
+  amazon_vpc_annotation_patch:
+    - {op: add, path: /rules/-, value: {apiGroups: [""], resources: [pods], verbs: [patch]}}
