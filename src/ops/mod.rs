@@ -25,12 +25,14 @@ pub mod rolling;
 mod run;
 pub mod saved_plan;
 mod settings;
+mod shared_vpc;
 pub mod snapshots;
 mod sources;
 mod stack;
 mod store;
 pub mod terraform;
 pub mod versions;
+mod withdrawn_images;
 
 pub use configuration::Configuration;
 pub use draft::{Draft, RunOptions};

@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use super::draft::{self, Draft, RunOptions};
 use super::providers::{Clients, Providers};
-use super::{Configuration, Failure, bookkeeping, charts, checksums, defaults, issuer, retirement, revisions};
+use super::{
+    Configuration, Failure, bookkeeping, charts, checksums, defaults, issuer, retirement, revisions, shared_vpc,
+    withdrawn_images,
+};
 use crate::cloud::Site;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::exec::{self, Event, Execution, Observer, Report, Runner};
@@ -50,6 +53,9 @@ impl<'a> Run<'a> {
         }
         let clients = Clients::connect(&draft.configuration.settings, &options).await?;
         let is_new = draft.learn_account(&clients, &options).await?;
+        if shared_vpc::learn_cidr(&mut draft, &clients, &options).await? {
+            draft.configuration = draft::configure(&mut draft.record, given, &options)?.0;
+        }
         let Draft { record, configuration, policy } = draft;
         let Site { cloud, region, project } = &configuration.settings.site;
         let context = serde_json::json!({"owner": record.name, "cloud": cloud, "region": region, "project": project});
@@ -173,6 +179,9 @@ impl<'a> Run<'a> {
         }
         let kinds = self.configuration.kinds_to_read(self.options.goal, &self.policy);
         exec::read(&self.cloud, &self.runner, &kinds, &query, &mut inventory).await?;
+        if self.options.goal == Goal::Converge {
+            withdrawn_images::recall(self, &mut inventory).await;
+        }
         Ok((inventory, query))
     }
 

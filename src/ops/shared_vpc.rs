@@ -1,0 +1,83 @@
+//! Reads the CIDR of a shared VPC whose manifest leaves it out, and places the subnets that have none.
+
+use std::collections::BTreeMap;
+
+use ipnet::Ipv4Net;
+
+use super::providers::Clients;
+use super::{Draft, Failure, RunOptions};
+use crate::diag::Diagnostic;
+use crate::exec::{self, Runner};
+use crate::plan::{Goal, Inventory};
+use crate::resource::{Found, Phase, Query, Wanted};
+use crate::spec::{ClusterSpec, Subnet, SubnetType, ranges};
+use crate::store::ClusterRecord;
+use crate::value::{Map, field};
+
+const VPC: &str = "aws.vpc";
+const SUBNET: &str = "aws.subnet";
+
+fn cidr(found: &Found) -> Option<Ipv4Net> {
+    field(&found.values, "cidr").as_str()?.parse().ok()
+}
+
+/// Notes what it learns among the record's allocations. Returns whether the draft must then be configured again.
+pub(super) async fn learn_cidr(draft: &mut Draft, clients: &Clients, options: &RunOptions) -> Result<bool, Failure> {
+    let Some(cluster) = draft.configuration.spec.as_ref().map(|spec| &spec.cluster) else { return Ok(false) };
+    let Some(id) = &cluster.network_id else { return Ok(false) };
+    let makes_subnets = cluster.subnets.iter().any(|subnet| subnet.id.is_none());
+    if cluster.is_on_gce() || cluster.network_cidr.is_some() || !makes_subnets {
+        return Ok(false);
+    }
+    // The iam phase must work with no EC2 permissions, and a delete finds subnets by their tags.
+    if options.goal == Goal::Destroy || !draft.policy.covers(Phase::Network) {
+        return Ok(false);
+    }
+
+    let wanted = Wanted { shared: true, values: Map::from([("id".to_owned(), id.as_str().into())]) };
+    let query = Query::new(&draft.record.name, BTreeMap::from([(VPC, vec![wanted])]));
+    let kinds = [VPC, SUBNET].iter().filter_map(|kind| draft.configuration.catalog.get(kind));
+    let kinds: Vec<_> = kinds.cloned().collect();
+    let runner = Runner::new(options.timing, options.interrupt.clone());
+    let mut inventory = Inventory::default();
+    exec::read(clients.of(Phase::Network), &runner, &kinds, &query, &mut inventory).await?;
+    if let Some((_, fault)) = inventory.denied.values().next() {
+        let error = Diagnostic::error(format!("cannot read the CIDR of {id}: {fault}"));
+        return Err(error.help("grant that, or set `networkCIDR`").into());
+    }
+    // The plan reports a VPC that is not there.
+    let Some(network) = inventory.resources.iter().find(|found| found.id() == id).and_then(cidr) else {
+        return Ok(false);
+    };
+
+    // A subnet that has the cluster's name may be adopted, so its CIDR is not counted as taken.
+    let is_foreign_subnet =
+        |found: &&Found| field(&found.values, "vpc").as_str() == Some(id) && !found.ownership.concerns_cluster();
+    let taken = inventory.resources.iter().filter(is_foreign_subnet).filter_map(cidr).collect();
+    draft.record.allocations.insert(ranges::key_of_vpc(id), network.to_string());
+    place_subnets(cluster, network, taken, &mut draft.record)?;
+    Ok(true)
+}
+
+fn place_subnets(
+    cluster: &ClusterSpec,
+    network: Ipv4Net,
+    mut taken: Vec<Ipv4Net>,
+    record: &mut ClusterRecord,
+) -> Result<(), Diagnostic> {
+    let own_cidr = |subnet: &Subnet| subnet.cidr.as_ref()?.parse::<Ipv4Net>().ok();
+    taken.extend(cluster.subnets.iter().filter_map(own_cidr));
+    let is_open = |subnet: &&Subnet| subnet.id.is_none() && own_cidr(subnet).is_none();
+    let open: Vec<&Subnet> = cluster.subnets.iter().filter(is_open).collect();
+    let wanted = open.iter().filter(|subnet| subnet.kind != Some(SubnetType::Utility)).count();
+    for subnet in open {
+        let is_utility = subnet.kind == Some(SubnetType::Utility);
+        let range = ranges::allocate(network, is_utility, wanted, &taken).ok_or_else(|| {
+            Diagnostic::error(format!("no CIDR in {network} is free for subnet `{}`", subnet.name))
+                .help("give it the `id` of a subnet that exists, or a `cidr` in one of `additionalNetworkCIDRs`")
+        })?;
+        taken.push(range);
+        record.allocations.insert(subnet.name.clone(), range.to_string());
+    }
+    Ok(())
+}
