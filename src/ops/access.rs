@@ -122,12 +122,19 @@ pub async fn groups(cloud: &dyn Connection, record: &ClusterRecord) -> Result<Ve
     let timing = Timing { max_task_duration: Duration::from_secs(20), ..Timing::default() };
     let (runner, fleet) = (Runner::new(timing, Default::default()), cloud.fleet(record.owner()));
     let pools = runner.retry_past_lag("machines", async || fleet.pools().await, drop).await;
-    let (pools, spec) = (pools.map_err(|stop| Diagnostic::error(stop.to_string()))?, super::stored_spec(record)?);
+    let mut pools = pools.map_err(|stop| Diagnostic::error(stop.to_string()))?;
+    let spec = super::stored_spec(record)?;
+    let of_karpenter = super::karpenter::targets(cloud, record, &spec, &runner).await;
+    pools.extend(
+        of_karpenter.map_err(|stop| Diagnostic::error(stop.to_string()))?.into_iter().map(|target| target.pool),
+    );
     let groups = spec.groups.into_iter().filter(|group| !group.is(GroupRole::Bastion)).map(|group| {
-        let pool = pools.iter().find(|pool| pool.name == group.name);
+        // A group that is moving to Karpenter, or back, has instances of both sorts.
+        let own: Vec<_> = pools.iter().filter(|pool| pool.name == group.name).collect();
+        let machines = own.iter().flat_map(|pool| pool.living()).map(|machine| machine.id.clone());
         let etcd = spec.cluster.etcd_clusters.iter().filter(|_| group.is(GroupRole::ControlPlane));
         Group {
-            machines: pool.map(|pool| pool.living().map(|machine| machine.id.clone()).collect()),
+            machines: (!own.is_empty()).then(|| machines.collect()),
             etcd_clusters: etcd.map(|etcd| etcd.name.clone()).collect(),
             minimum: group.min_size.unwrap_or_default().unsigned_abs() as usize,
             name: group.name,

@@ -14,6 +14,7 @@ mod files;
 mod identity;
 pub mod imports;
 mod issuer;
+mod karpenter;
 pub mod kops_store;
 pub mod manage;
 pub mod preflight;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::access::ClientOptions;
-use super::{Failure, Identity, access, revisions, versions};
+use super::{Failure, Identity, access, karpenter, revisions, versions};
 use crate::cloud::Connection;
 use crate::diag::{Diagnostic, Diagnostics, suggest};
 use crate::exec::{Runner, Timing};
@@ -44,6 +44,8 @@ pub struct RollOptions {
 pub struct Survey {
     pub record: ClusterRecord,
     pub targets: Vec<Target>,
+    /// The chosen groups whose instances are Karpenter's to replace.
+    pub left_to_karpenter: Vec<Target>,
     /// The control plane's groups, chosen or not.
     pub slots: Vec<Pool>,
     slot_names: Vec<String>,
@@ -81,7 +83,8 @@ impl Survey {
         interrupt: &CancellationToken,
     ) -> Result<Self, Failure> {
         access::output(&record, "server")?;
-        let groups = super::stored_spec(&record)?.groups;
+        let spec = super::stored_spec(&record)?;
+        let groups = &spec.groups;
         if let Some(unknown) = selection.groups.iter().find(|name| groups.iter().all(|group| group.name != **name)) {
             let help = suggest(unknown, groups.iter().map(|group| group.name.as_str()));
             return Err(Diagnostic::error(format!("cluster `{}` has no instance group `{unknown}`", record.name))
@@ -114,7 +117,9 @@ impl Survey {
         let (slot_names, slots) =
             (slots().map(|group| group.name.clone()).collect(), slots().filter_map(pool_of).collect());
         let machines = pools.iter().flat_map(Pool::living).map(|machine| machine.id.clone()).collect();
-        Ok(Self { record, targets, slots, slot_names, selection, machines, cloud, runner })
+        let mut left_to_karpenter = karpenter::targets(&*cloud, &record, &spec, &runner).await?;
+        left_to_karpenter.retain(|target| selection.takes(&target.spec));
+        Ok(Self { record, targets, left_to_karpenter, slots, slot_names, selection, machines, cloud, runner })
     }
 
     /// The versions of Kubernetes that the control plane runs, lowest first. With no machine, the one last applied.
@@ -140,6 +145,24 @@ impl Survey {
         roll::check_versions(&self.targets, &self.slots.iter().collect::<Vec<_>>(), versions::check_step)
     }
 
+    /// Refuses to terminate instances that nothing could replace, unless the user has named one.
+    async fn check_images(&self) -> Result<(), Diagnostic> {
+        if self.selection.machine.is_some() {
+            return Ok(());
+        }
+        let fleet = self.cloud.fleet(self.record.owner());
+        for target in self.targets.iter().filter(|target| target.count() > 0 && !target.is_left_to_the_user()) {
+            // This is only a precaution, so the roll goes on if it cannot be made.
+            if let Ok(Some(image)) = fleet.withdrawn_image(&target.pool).await {
+                let message = format!("`{}` cannot start instances, since {image} was withdrawn", target.spec.name);
+                let help =
+                    "give the group another `image` and run `update cluster`, or choose others with --instance-group";
+                return Err(Diagnostic::error(message).help(help));
+            }
+        }
+        Ok(())
+    }
+
     async fn nodes(&self, store: &Store, options: &RollOptions) -> Result<Option<Nodes>, Diagnostics> {
         if options.cloud_only {
             return Ok(None);
@@ -162,6 +185,7 @@ impl Survey {
         log: &dyn Fn(&str),
     ) -> Result<Result<(), RollError>, Failure> {
         self.check()?;
+        self.check_images().await?;
         let (nodes, is_resumed) = (self.nodes(store, options).await?, self.record.roll.is_some());
         self.targets.retain(|target| !target.is_left_to_the_user());
         let fresh = || UnfinishedRoll { veterans: self.machines.clone(), ..UnfinishedRoll::default() };

@@ -1,5 +1,7 @@
 //! The seam between a roll and a cloud.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 
 use crate::resource::Outcome;
@@ -46,6 +48,17 @@ pub struct Pool {
 #[async_trait]
 pub trait Fleet: Sync {
     async fn pools(&self) -> Outcome<Vec<Pool>>;
+
+    /// The groups whose instances Karpenter has launched, which no roll replaces. `stamps` has, for each group, a hash of
+    /// what it launches now.
+    async fn karpenter_pools(&self, _stamps: &BTreeMap<String, String>) -> Outcome<Vec<Pool>> {
+        Ok(Vec::new())
+    }
+
+    /// The image that the group launches, if it is known to be gone.
+    async fn withdrawn_image(&self, _pool: &Pool) -> Outcome<Option<String>> {
+        Ok(None)
+    }
 
     /// Has the group start another machine, while this one runs on.
     async fn detach(&self, pool: &Pool, machine: &str) -> Outcome;

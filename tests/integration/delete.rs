@@ -176,3 +176,24 @@ fn delete_obeys_phases_and_lifecycles() {
     world.delete("--yes --phase iam").exits(0).says("no longer stored");
     assert_eq!(world.inventory(), before);
 }
+
+#[test]
+fn the_interfaces_that_a_pod_network_leaves_are_no_name_conflict_and_go_with_the_cluster() {
+    let (world, manifest) = (World::new(), Manifest::public());
+    let before = world.inventory();
+    world.apply(&manifest);
+    let owned = json!({"Key": format!("kubernetes.io/cluster/{NAME}"), "Value": "owned"});
+    let of_vpc_cni = json!([owned, {"Key": "node.k8s.amazonaws.com/instance_id", "Value": "i-0123"}]);
+    for tags in [of_vpc_cni, json!([owned])] {
+        let interface = json!({
+            "SubnetId": world.made("Subnets", "subnet/main")["SubnetId"],
+            "Groups": [world.made("SecurityGroups", "security_group/nodes")["GroupId"]],
+            "TagSpecifications": [{"ResourceType": "network-interface", "Tags": tags}],
+        });
+        world.aws("ec2.create_network_interface", interface);
+    }
+    world.update(&manifest, "--yes").changes_nothing().never_says("warning");
+    world.set_weather(json!({"strict": true}));
+    world.delete("--yes").exits(0);
+    assert_eq!(world.inventory(), before);
+}

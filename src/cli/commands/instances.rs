@@ -60,7 +60,7 @@ impl GetInstances {
         let mut head = row(&["ID", "GROUP", "ROLE", "STATE", "TYPE", "ZONE", "VERSION", "STATUS", "WHY"]);
         head.extend(nodes.as_ref().map(|_| "NODE".to_owned()));
         let mut rows = vec![head];
-        for Target { spec, pool, .. } in &survey.targets {
+        for Target { spec, pool, .. } in survey.targets.iter().chain(&survey.left_to_karpenter) {
             for machine in &pool.machines {
                 let why = staleness(machine, pool);
                 let status = if why.is_some() { "NeedsUpdate" } else { "UpToDate" };
@@ -97,6 +97,14 @@ impl DeleteInstance {
                 &interrupt.token,
             )
             .await?;
+            let holds_it = |target: &Target| target.pool.living().any(|machine| machine.id == self.machine);
+            if survey.left_to_karpenter.iter().any(holds_it) {
+                let help =
+                    format!("run `kubectl delete node {}`, and Karpenter drains and terminates it", self.machine);
+                return Err(Diagnostic::error(format!("`{}` is Karpenter's to replace", self.machine))
+                    .help(help)
+                    .into());
+            }
             if survey.count() == 0 {
                 let message = format!("cluster `{}` has no running machine `{}`", record.name, self.machine);
                 return Err(Diagnostic::error(message).help("`prov get instances` lists them").into());

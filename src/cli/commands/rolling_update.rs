@@ -127,10 +127,10 @@ impl Consenting {
     }
 }
 
-fn tables(targets: &[Target]) -> String {
+fn tables(survey: &Survey) -> String {
     let mut groups = vec![row(&["NAME", "ROLE", "STATUS", "NEEDUPDATE", "READY", "TARGET"])];
     let mut machines = vec![row(&["MACHINE", "GROUP", "WHY"])];
-    for target @ Target { spec, pool, doomed } in targets {
+    for target @ Target { spec, pool, doomed } in &survey.targets {
         let status = match () {
             _ if target.count() == 0 => "Ready",
             _ if target.is_left_to_the_user() => "LeftToYou",
@@ -141,7 +141,17 @@ fn tables(targets: &[Target]) -> String {
         machines.extend(doomed.iter().map(|(id, why)| row(&[id, &spec.name, why])));
         machines.extend(pool.stale_spares.iter().map(|id| row(&[id, &spec.name, "an old machine in the warm pool"])));
     }
-    [groups, machines].iter().filter(|rows| rows.len() > 1).map(|rows| output::table(rows) + "\n").collect()
+    let mut shown: String =
+        [groups, machines].iter().filter(|rows| rows.len() > 1).map(|rows| output::table(rows) + "\n").collect();
+    for target in &survey.left_to_karpenter {
+        shown += &format!(
+            "`{}` is not rolled: Karpenter itself replaces its outdated instances, now {} of {}.\n",
+            target.spec.name,
+            target.count(),
+            target.pool.size
+        );
+    }
+    shown
 }
 
 fn explain(error: &RollError) -> Failure {
@@ -217,8 +227,7 @@ impl Rolling {
         global: &Global,
         interrupt: &Interrupt,
     ) -> Ending {
-        let (name, machines, shown) =
-            (survey.record.name.clone(), count(survey.count(), "machine"), tables(&survey.targets));
+        let (name, machines, shown) = (survey.record.name.clone(), count(survey.count(), "machine"), tables(&survey));
         if survey.count() == 0 && !(yes && survey.has_work()) {
             output::result(&format!("{shown}{NOTHING_TO_ROLL}"))?;
             if survey.has_work() {

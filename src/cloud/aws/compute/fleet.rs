@@ -1,13 +1,14 @@
 //! A cluster's autoscaling groups and their instances, for rolls.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use aws_sdk_autoscaling::types as scaling;
 use aws_sdk_ec2::types::{Filter, Instance, InstanceStateName, LaunchTemplateVersion, ResourceType};
 
 use super::autoscaling_group::{self, AutoscalingGroup};
-use super::{launch_template, stamp};
+use super::{image, launch_template, stamp};
 use crate::cloud::aws::ec2::{self, PAGE};
+use crate::cloud::aws::karpenter;
 use crate::cloud::aws::kind::prelude::*;
 use crate::resource::Owner;
 use crate::roll::{Fleet, Machine, MachineState, Pool};
@@ -58,6 +59,20 @@ fn state(instance: &Instance) -> MachineState {
     }
 }
 
+/// As far as the instance itself tells.
+pub fn machine_of(instance: &Instance) -> Machine {
+    Machine {
+        id: text(instance.instance_id()),
+        state: state(instance),
+        zone: text(instance.placement().and_then(|placement| placement.availability_zone())),
+        machine_type: text(instance.instance_type()),
+        version: ec2::tags(instance.tags()).remove(VERSION_TAG),
+        is_detached: false,
+        differences: Vec::new(),
+        obstacle: None,
+    }
+}
+
 fn launched_tags(template: &LaunchTemplateVersion) -> Tags {
     let specifications = template.launch_template_data().map(|data| data.tag_specifications()).unwrap_or_default();
     let of_instances = specifications.iter().find(|tags| tags.resource_type() == Some(&ResourceType::Instance));
@@ -102,19 +117,15 @@ fn pool(
 ) -> Pool {
     // A machine that EC2 does not list yet has just been launched, and so is current.
     let machine = |id: &str, state, is_detached| {
-        let instance = instances.get(id).copied();
+        let Some(instance) = instances.get(id) else {
+            return Machine { id: id.to_owned(), state, is_detached, ..machine_of(&Instance::builder().build()) };
+        };
+        let listed = machine_of(instance);
         Machine {
-            id: id.to_owned(),
-            state: instance.map(self::state).filter(|own| *own != MachineState::Running).unwrap_or(state),
-            zone: text(instance.and_then(|instance| instance.placement()?.availability_zone())),
-            machine_type: text(instance.and_then(Instance::instance_type)),
-            version: instance.and_then(|instance| ec2::tags(instance.tags()).remove(VERSION_TAG)),
+            state: if listed.state == MachineState::Running { state } else { listed.state },
             is_detached,
-            differences: instance
-                .zip(template)
-                .map(|(instance, template)| differences(instance, group, template))
-                .unwrap_or_default(),
-            obstacle: None,
+            differences: template.map(|template| differences(instance, group, template)).unwrap_or_default(),
+            ..listed
         }
     };
     let members = listed.instances().iter().filter_map(|member| {
@@ -187,6 +198,20 @@ impl Fleet for Groups<'_> {
             Some(pool(listed, name, resource, template, &instances, spares))
         });
         Ok(pools.collect())
+    }
+
+    async fn karpenter_pools(&self, stamps: &BTreeMap<String, String>) -> Outcome<Vec<Pool>> {
+        karpenter::pools(self.aws, &self.owner.name, stamps).await
+    }
+
+    async fn withdrawn_image(&self, pool: &Pool) -> Outcome<Option<String>> {
+        let group = autoscaling_group::read(&self.current(pool).await?, &self.owner.name).resource;
+        let latest = launch_template::latest(self.aws).launch_template_id(&group.launch_template).send().await?;
+        let data = latest.launch_template_versions().first().and_then(|version| version.launch_template_data());
+        let image = data.and_then(|data| data.image_id()).filter(|id| id.starts_with("ami-"));
+        let Some(id) = image.filter(|_| group.pinned_version.is_empty()) else { return Ok(None) };
+        let is_gone = image::find(self.aws, (id.to_owned(), String::new())).await?.is_none();
+        Ok(is_gone.then(|| id.to_owned()))
     }
 
     /// The tag goes first, so that the machine is never out of its group and unknown.

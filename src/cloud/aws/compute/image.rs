@@ -48,7 +48,7 @@ async fn id_in_parameter(aws: &Aws, parameter: &str) -> Outcome<Option<String>> 
     }
 }
 
-async fn find(aws: &Aws, (name, architecture): (String, String)) -> Outcome<Option<Seen<Image>>> {
+pub(super) async fn find(aws: &Aws, (name, architecture): (String, String)) -> Outcome<Option<Seen<Image>>> {
     let call = aws.ec2.describe_images().include_deprecated(true);
     let call = if let Some(parameter) = parameter_of(&name) {
         let Some(id) = id_in_parameter(aws, parameter).await? else { return Ok(None) };

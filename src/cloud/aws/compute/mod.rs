@@ -8,7 +8,7 @@ pub mod key_pair;
 pub mod launch_template;
 mod mixed_instances;
 pub mod network_interface;
-mod stamp;
+pub mod stamp;
 mod template_data;
 pub mod volume;
 

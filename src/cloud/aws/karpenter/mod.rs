@@ -2,8 +2,10 @@
 
 pub mod instance;
 pub mod node_pool;
+mod pools;
 
 use aws_sdk_ec2::types::Instance;
+pub use pools::pools;
 
 use super::compute::fleet;
 use super::ec2;
