@@ -110,12 +110,14 @@ def iam(request: Request, action: str) -> Iterator[Question]:
 
 
 def by_name(request: Request) -> str | None:
-    """The ARN of the queue, rule or OIDC provider that a call is about."""
+    """The ARN of the queue, rule, parameter or OIDC provider that a call is about."""
     given, start = request.document | request.form, f"arn:aws:{request.service}:{request.region}:{DEFAULT_ACCOUNT_ID}"
     if request.service == "sqs":
         return f"{start}:{given.get('QueueName') or given['QueueUrl'].rpartition('/')[2]}"
     if request.service == "events":
         return str(given.get("ResourceARN") or f"{start}:rule/{given.get('Name') or given['Rule']}")
+    if request.service == "ssm" and "Name" in given:
+        return f"{start}:parameter/{given['Name'].lstrip('/')}"
     if request.action == "CreateOpenIDConnectProvider":
         return f"arn:aws:iam::{DEFAULT_ACCOUNT_ID}:oidc-provider/{given['Url'].removeprefix('https://')}"
     return given.get("OpenIDConnectProviderArn")
