@@ -9,6 +9,9 @@ use crate::resource::{Locator, Phase};
 use crate::store::{ClusterRecord, HandsOff};
 use crate::value::{Map, Value, field};
 
+/// Among a cluster's outputs: the release of prov that last applied its cluster phase.
+pub const APPLIED_BY: &str = "provVersion";
+
 /// The phases that hold nothing, or only what the present configuration asks for.
 pub fn settled_phases(record: &ClusterRecord, current: &str, goal: Goal) -> BTreeSet<Phase> {
     let is_settled =
@@ -65,6 +68,10 @@ pub fn note_outputs(record: &mut ClusterRecord, outputs: Map) {
     } else {
         record.outputs.retain(|name, _| !field(&outputs, name).is_known());
         record.outputs.extend(outputs.into_iter().filter_map(|(name, value)| Some((name, value.as_str()?.to_owned()))));
+        // A cluster with no outputs counts as not built, and this must not change that.
+        if !record.outputs.is_empty() {
+            record.outputs.insert(APPLIED_BY.into(), env!("CARGO_PKG_VERSION").into());
+        }
     }
 }
 

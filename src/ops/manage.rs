@@ -1,5 +1,6 @@
 //! Changes to what is stored: `create -f`, `replace -f` and `edit`. None of them touches the cloud.
 
+pub use super::bookkeeping::APPLIED_BY;
 pub use super::store::default_store_holds;
 use super::{Configuration, Customization, stored_manifests};
 use crate::diag::{Diagnostic, Diagnostics, Severity, Source};

@@ -21,7 +21,8 @@ pub async fn check(run: &Run<'_>) -> Diagnostics {
         &super::rights::needs(&run.configuration, &run.record, &Policy { applying: true, ..run.policy.clone() }, None);
     let (runner, owner) = (&Runner::new(timing, run.options.interrupt.clone()), &run.record.owner());
     let inspect = async |phase| {
-        let role = run.options.identity.for_phase(&run.configuration.settings.roles, phase, true);
+        let settings = &run.configuration.settings;
+        let role = run.options.identity.on(&settings.site.cloud).for_phase(&settings.roles, phase, true);
         run.cloud.clients.of(phase).preflight(&Inspection { plan: &run.plan, phase, owner, needs, role, runner }).await
     };
     let mut findings = Diagnostics::default();

@@ -51,7 +51,8 @@ pub struct Clients {
 
 impl Clients {
     pub async fn connect(settings: &Settings, options: &RunOptions) -> Result<Self, Diagnostic> {
-        let role = |phase: &Phase| options.identity.for_phase(&settings.roles, *phase, options.applying);
+        let identity = options.identity.on(&settings.site.cloud);
+        let role = |phase: &Phase| identity.for_phase(&settings.roles, *phase, options.applying);
         let (last, mut others) = (options.phases.last().and_then(role), BTreeMap::new());
         for phase in options.phases.iter().filter(|phase| role(phase) != last) {
             others.insert(*phase, options.connections.get(&settings.site, role(phase)).await?);

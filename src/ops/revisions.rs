@@ -97,7 +97,7 @@ pub(super) async fn end(run: &mut Run<'_>, report: &Report) -> Result<(), Diagno
     let (status, detail) = match lacking_phases(run) {
         _ if !report.is_complete() => (RevisionStatus::Failed, first_failure(run, report)),
         _ if let Some(failure) = run.plan.failures.iter().next() => (RevisionStatus::Failed, failure.message.clone()),
-        _ if run.is_held => (RevisionStatus::Pending, "waits for approval".into()),
+        _ if run.is_held => (RevisionStatus::Pending, "some of its changes are held back".into()),
         lacking if !lacking.is_empty() => (RevisionStatus::Pending, format!("waits for: {}", lacking.join(", "))),
         _ => (RevisionStatus::Complete, String::new()),
     };

@@ -150,5 +150,5 @@ pub fn stored_spec(record: &ClusterRecord) -> Result<Spec, Diagnostics> {
         .map(StoredManifest::parse)
         .collect::<Result<Vec<_>, _>>()?;
     let (manifests, _) = super::imports::bind(record, &manifests.concat())?;
-    spec::resolve(&manifests, &record.allocations, false, &mut Diagnostics::default())
+    spec::resolve_with(&record.defaults, &manifests, &record.allocations, false, &mut Diagnostics::default())
 }

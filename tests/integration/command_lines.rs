@@ -36,7 +36,6 @@ fn a_flag_with_no_meaning_here_is_refused_with_its_reason() {
         ("get assets --copy", "cannot fill a mirror"),
         ("update cluster --ignore-kubelet-version-skew=false", "reconcile cluster"),
         ("update cluster --instance-group nodes --target terraform", "Terraform would destroy"),
-        ("version --server", "does not record"),
     ] {
         assert!(prov(&world, words).exits(1).says(reason).calls.is_empty(), "{words}");
     }
@@ -99,6 +98,9 @@ fn assets_are_listed_with_their_addresses_in_the_mirrors() {
     manifest.spec["networking"] = json!({"calico": {}});
     manifest.spec["assets"] =
         json!({"fileRepository": "https://files.test/k", "containerProxy": "https://images.test"});
+    let chart =
+        json!({"repository": "oci://charts.test/team", "chart": "web", "version": "1.2.3", "checksum": "a".repeat(64)});
+    manifest.spec["prov"] = json!({"charts": {"web": chart}});
     store(&world, &manifest);
     let ran = prov(&world, "get assets -o json").exits(0).says("cannot be listed offline").says("pod-network");
     assert!(ran.calls.is_empty());
@@ -110,13 +112,23 @@ fn assets_are_listed_with_their_addresses_in_the_mirrors() {
     });
     assert!(images.contains(&api_server), "{images:?}");
     assert!(images.iter().any(|image| text(&image["canonical"]).contains("/cloud-controller-manager:")));
-    for file in &files {
+    let chart = json!({
+        "canonical": "helm pull oci://charts.test/team/web --version=1.2.3",
+        "download": "https://files.test/k/team/web-1.2.3.tgz",
+        "sha": "a".repeat(64),
+    });
+    assert!(files.contains(&chart), "{files:?}");
+    for file in files.iter().filter(|file| **file != chart) {
         let canonical = text(&file["canonical"]);
         let path = canonical.splitn(4, '/').last().unwrap();
         assert_eq!(file["download"], format!("https://files.test/k/{path}"));
         assert_eq!(text(&file["sha"]).len(), 64);
     }
-    for start in ["https://dl.k8s.io/release/v1.34.10/", "https://raw.githubusercontent.com/projectcalico/"] {
+    for start in [
+        "https://dl.k8s.io/release/v1.34.10/",
+        "https://get.helm.sh/",
+        "https://raw.githubusercontent.com/projectcalico/",
+    ] {
         assert!(files.iter().any(|file| text(&file["canonical"]).starts_with(start)), "{start}");
     }
     prov(&world, "get assets").exits(0).says("CANONICAL");
@@ -202,4 +214,13 @@ fn all_applied_clusters_are_exported_with_a_plugin_that_works_anywhere() {
     let credential = world.run(&mut plugin).exits(0).json();
     assert_eq!(credential["apiVersion"], exec["apiVersion"]);
     assert!(text(&credential["status"]["clientCertificateData"]).starts_with("-----BEGIN CERTIFICATE"));
+}
+
+#[test]
+fn the_version_that_applied_a_cluster_is_recorded() {
+    let (world, version) = (World::new(), env!("CARGO_PKG_VERSION"));
+    store(&world, &Manifest::public());
+    prov(&world, "version --server").exits(0).says("Last applied server version: unknown");
+    world.apply(&Manifest::public());
+    assert_eq!(prov(&world, "version --server --short").exits(0).stdout, format!("{version}\n{version}\n"));
 }

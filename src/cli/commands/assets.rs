@@ -10,6 +10,7 @@ use super::get::{Format, print, row};
 use super::{Ending, Global, Success};
 use crate::cli::output;
 use crate::diag::{Diagnostic, Diagnostics, Source};
+use crate::names::is_sha256;
 use crate::ops::{self, Configuration};
 use crate::spec::{Manifest, ManifestKind, edit, parse_manifests};
 use crate::store::ClusterRecord;
@@ -36,8 +37,18 @@ struct Needs {
 
 #[derive(Deserialize)]
 struct Download {
-    url: String,
+    /// One of the user's charts has an address only in a mirror.
+    url: Option<String>,
+    /// For such a chart, the arguments with which `helm pull` finds it at its publisher.
+    #[serde(default)]
+    pull: Vec<String>,
     sha256: Option<String>,
+}
+
+impl Download {
+    fn address(&self) -> String {
+        self.url.clone().unwrap_or_else(|| format!("helm pull {}", self.pull.join(" ")))
+    }
 }
 
 /// The fields have kops's names.
@@ -163,9 +174,10 @@ impl GetAssets {
             Asset { canonical, download, sha: None }
         };
         let file = |(published, used): (Download, Download)| Asset {
-            canonical: published.url,
-            download: used.url,
-            sha: used.sha256,
+            canonical: published.address(),
+            download: used.address(),
+            // A release that is newer than the models has no checksum until an apply has fetched it.
+            sha: used.sha256.filter(|sum| is_sha256(sum)),
         };
         let assets = Assets {
             images: needs.images.into_iter().map(image).collect(),

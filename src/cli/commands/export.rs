@@ -31,21 +31,38 @@ pub struct Kubeconfig {
     /// Have kubectl run prov for a short-lived administrator's certificate each time
     #[arg(long, conflicts_with_all = ["admin", "user"])]
     auth_plugin: bool,
-    /// Add an administrator's certificate that lasts this long [default: 18h]
+    #[command(flatten)]
+    entries: Entries,
+    /// The file [default: $KUBECONFIG, or ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+}
+
+/// The flags that say what a kubeconfig gets, here and in `update cluster`.
+#[derive(Args, Default)]
+pub struct Entries {
+    /// Give the kubeconfig an administrator's certificate that lasts this long [default: 18h]
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "18h", value_name = "TIME", value_parser = parse_duration)]
     admin: Option<Duration>,
     /// Use this user of the kubeconfig
     #[arg(long, conflicts_with = "admin")]
-    user: Option<String>,
-    /// Use the API's address inside the VPC
+    pub user: Option<String>,
+    /// Give the kubeconfig the API's address inside the VPC
     #[arg(long)]
     internal: bool,
-    /// Use this address, such as a tunnel's
+    /// Give the kubeconfig this address, such as a tunnel's
     #[arg(long, value_name = "URL", conflicts_with = "internal", value_parser = parse_server)]
     api_server: Option<String>,
-    /// The file [default: $KUBECONFIG, or ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+}
+
+impl Entries {
+    pub(super) fn are_given(&self) -> bool {
+        self.admin.is_some() || self.user.is_some() || self.internal || self.api_server.is_some()
+    }
+
+    pub(super) fn options(&self) -> AccessOptions {
+        AccessOptions { admin: self.admin, plugin: None, internal: self.internal, server: self.api_server.clone() }
+    }
 }
 
 /// Returns what to tell the user.
@@ -72,9 +89,8 @@ pub(super) async fn write(
 impl Kubeconfig {
     async fn export(&self, store: &Store, record: &ClusterRecord, global: &Global) -> Result<(), Diagnostics> {
         let plugin = if self.auth_plugin { Some(super::helpers::plugin_command(store, record, global)?) } else { None };
-        let options =
-            AccessOptions { admin: self.admin, plugin, internal: self.internal, server: self.api_server.clone() };
-        let said = write(store, record, &options, self.kubeconfig.as_deref(), self.user.as_deref()).await?;
+        let options = AccessOptions { plugin, ..self.entries.options() };
+        let said = write(store, record, &options, self.kubeconfig.as_deref(), self.entries.user.as_deref()).await?;
         Ok(output::result(&said)?)
     }
 }

@@ -33,13 +33,13 @@ mod toolbox;
 mod update;
 mod upgrade;
 mod validate;
+mod version;
 
 use clap::Subcommand;
 
 use super::Success;
 use super::global::Global;
 use super::interrupt::Interrupt;
-use crate::diag::Diagnostic;
 use crate::ops::Failure;
 
 type Ending = Result<Success, Failure>;
@@ -106,13 +106,7 @@ pub enum Command {
     /// Describe a field of a manifest, a kind of resource, or a feature flag
     Explain(explain::Explain),
     /// Print the version
-    Version {
-        /// Only the number
-        #[arg(long)]
-        short: bool,
-        #[arg(long, hide = true)]
-        server: bool,
-    },
+    Version(version::Version),
     /// Print a shell's completions
     #[command(alias = "completions")]
     Completion(shell::Completion),
@@ -150,17 +144,7 @@ impl Command {
             Self::Restore(command) => command.run(global).await,
             Self::ForceUnlock(command) => command.run(global).await,
             Self::Explain(command) => command.run(global),
-            Self::Version { server: true, .. } => {
-                let message =
-                    "--server has no answer: the state store does not record which release of prov changed it";
-                Err(Diagnostic::error(message)
-                    .help("`prov history cluster` shows who changed the cluster, and when")
-                    .into())
-            }
-            Self::Version { short, .. } => {
-                super::output::result(&format!("{}{}", if *short { "" } else { "prov " }, env!("CARGO_PKG_VERSION")))?;
-                Ok(Success::Done)
-            }
+            Self::Version(command) => command.run(global).await,
             Self::Completion(command) => command.run(),
             Self::Toolbox(command) => command.run(global, interrupt).await,
         }

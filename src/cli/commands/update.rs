@@ -1,13 +1,11 @@
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum};
 
-use super::api_flags::parse_server;
 use super::rolling_update::parse_role;
 use super::session::{Session, exclusively};
 use super::{Ending, Global, Interrupt, Success, export};
-use crate::cli::flags::{Files, Planning, parse_duration, parse_stack};
+use crate::cli::flags::{Files, Planning, parse_stack};
 use crate::cli::output::{self, NO_CHANGES};
 use crate::cli::spellings::parse_boolean;
 use crate::diag::Diagnostic;
@@ -90,21 +88,11 @@ pub struct Products {
     /// The folder for --target's files [default for terraform: out/terraform]
     #[arg(long, value_name = "DIR", required_if_eq("target", "cloudinit"))]
     out: Option<PathBuf>,
-    /// After applying, merge the cluster into your kubeconfig, with an administrator's certificate
+    /// After applying, merge the cluster into your kubeconfig, with an administrator's certificate. The next four flags merge it too
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", value_parser = parse_boolean)]
     create_kube_config: Option<bool>,
-    /// The same, with a certificate that lasts this long [default: 18h]
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "18h", value_name = "TIME", value_parser = parse_duration)]
-    admin: Option<Duration>,
-    /// The same, with this user of the kubeconfig in place of a certificate
-    #[arg(long, conflicts_with = "admin")]
-    user: Option<String>,
-    /// Merge the cluster into your kubeconfig with the API's address inside the VPC
-    #[arg(long)]
-    internal: bool,
-    /// The same, with this address, such as a tunnel's
-    #[arg(long, value_name = "URL", conflicts_with = "internal", value_parser = parse_server)]
-    api_server: Option<String>,
+    #[command(flatten)]
+    entries: export::Entries,
 }
 
 #[derive(Args, Default)]
@@ -145,17 +133,14 @@ impl ClusterFlags {
 impl Products {
     /// What goes into the kubeconfig, if the flags ask for one.
     fn access(&self) -> Option<AccessOptions> {
-        let is_implied = self.admin.is_some() || self.user.is_some() || self.internal || self.api_server.is_some();
-        if !self.create_kube_config.unwrap_or(is_implied) {
+        if !self.create_kube_config.unwrap_or(self.entries.are_given()) {
             return None;
         }
-        let needs_certificate = self.create_kube_config == Some(true) && self.user.is_none();
-        Some(AccessOptions {
-            admin: self.admin.or(needs_certificate.then_some(export::ADMIN_LIFE)),
-            plugin: None,
-            internal: self.internal,
-            server: self.api_server.clone(),
-        })
+        let mut options = self.entries.options();
+        if self.create_kube_config == Some(true) && self.entries.user.is_none() {
+            options.admin.get_or_insert(export::ADMIN_LIFE);
+        }
+        Some(options)
     }
 }
 
@@ -216,7 +201,7 @@ impl Request<'_> {
             )
             .help("use `prov reconcile cluster`, or --instance-group-roles control-plane"));
         }
-        if let Some(user) = &self.products.user
+        if let Some(user) = &self.products.entries.user
             && kubeconfig::read(None)?.auth_infos.iter().all(|known| known.name != *user)
         {
             return Err(Diagnostic::error(format!("your kubeconfig has no user `{user}`")).help("correct --user"));
@@ -309,7 +294,9 @@ impl Request<'_> {
             if let Some(access) = self.products.access()
                 && self.common.planning.yes
             {
-                output::note(&export::write(&store, &run.record, &access, None, self.products.user.as_deref()).await?);
+                output::note(
+                    &export::write(&store, &run.record, &access, None, self.products.entries.user.as_deref()).await?,
+                );
             }
             Ok(ending)
         };

@@ -53,8 +53,10 @@ pub(super) fn layout(choices: &Choices) -> Vec<Subnet> {
     // Private subnets need public ones for their NAT gateways on AWS, and only for a bastion on GCE.
     let has_utility = if choices.is_gce() { choices.bastion.is_some() } else { choices.private };
     let mut utility = Vec::new();
-    for (position, subnet) in subnets.iter().enumerate().filter(|_| has_utility) {
-        utility.push(subnet.utility_beside(choices.utility_subnets.get(position)));
+    if has_utility {
+        for (position, subnet) in subnets.iter().enumerate() {
+            utility.push(subnet.utility_beside(choices.utility_subnets.get(position)));
+        }
     }
     subnets.sort_by(|a, b| a.name.cmp(&b.name));
     utility.sort_by(|a, b| a.name.cmp(&b.name));

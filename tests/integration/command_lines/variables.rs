@@ -94,3 +94,11 @@ fn the_session_that_aws_login_cached_gives_the_credentials() {
     world.write(&format!(".aws/login/cache/{}.json", prov::names::sha256(&session)), &cache.to_string());
     preview().exits(0).says("This was a preview");
 }
+
+#[test]
+fn kopss_aws_role_is_not_taken_to_gce() {
+    let world = World::on_gce();
+    let kops = [("KOPS_AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/kops")];
+    with(&world, &kops, &format!("create cluster a.k8s.local --zones us-east1-b --project {PROJECT} --yes")).exits(0);
+    with(&world, &kops, "get instances a.k8s.local").exits(0).says("nodes-us-east1-b");
+}
