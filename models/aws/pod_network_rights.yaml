@@ -31,7 +31,7 @@ let:
     # These calls are checked against the subnet and the security groups too, which others may own.
     - Effect: Allow
       Action: [ec2:CreateNetworkInterface, ec2:ModifyNetworkInterfaceAttribute]
-      Resource: ["${arn}:ec2:*:*:security-group/*", "${arn}:ec2:*:*:subnet/*"]
+      NotResource: ${arn}:ec2:*:*:network-interface/*
     - Effect: Allow
       Action:
         - ec2:AssignPrivateIpAddresses

@@ -143,7 +143,7 @@ let:
   ipsec_key_path: "masters/ipsec/${has_ipsec_password ? sha256(json(task.secret['ciliumpassword'].version), 32) : 'generated'}"
   # kops's secret is one line of YAML: `keys: …`.
   ipsec_password: >-
-    ${replace(replace(replace(last(split(task.secret['ciliumpassword'].value, 'keys: ')), newline, ''), '"', ''), "'", '')}
+    ${replace(replace(replace(replace(task.secret['ciliumpassword'].value, 'keys: ', ''), newline, ''), '"', ''), "'", '')}
   ipsec_secret:
     apiVersion: v1
     kind: Secret

@@ -50,9 +50,13 @@ pub fn check_group(group: &GroupSpec, cluster: &ClusterSpec, report: &mut Report
         return;
     }
     let Some(home) = node_subnets(cluster).next() else { return };
-    if !group.is(GroupRole::Bastion) && group.subnets.iter().any(|name| *name != home.name) {
+    if group.is(GroupRole::Bastion) {
+        return;
+    }
+    if let Some(position) = group.subnets.iter().position(|name| *name != home.name) {
         let message = "kindnet spans subnets only if they are all public and routed by prov";
         let advice = format!("keep every group in `{}`, or use Cilium, Calico or Flannel", home.name);
-        report.unsupported("subnets", message, &advice, "pods in different subnets cannot reach each other");
+        let instead = "pods in different subnets cannot reach each other";
+        report.unsupported(&format!("subnets.{position}"), message, &advice, instead);
     }
 }
