@@ -18,7 +18,7 @@ let:
 
   amazon_vpc_env: >-
     ${proxy_variables + amazon_vpc_variables
-      + {'CLUSTER_NAME': cluster.name, 'ADDITIONAL_ENI_TAGS': json(amazon_vpc.interfaceTags + pod_interface_tags)}}
+      + {'CLUSTER_NAME': cluster.name, 'ADDITIONAL_ENI_TAGS': json(pod_interface_tags)}}
   # The init container sets the kernel up for these.
   amazon_vpc_init_env: >-
     ${[{'name': name, 'value': amazon_vpc_variables[name]} for name in amazon_vpc_variables if name == 'DISABLE_TCP_EARLY_DEMUX']}

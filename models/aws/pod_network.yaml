@@ -5,7 +5,7 @@ let:
   ipsec_key_url: s3://${bucket}/${folder}boot/${ipsec_key_path}
 
   # By these, `delete cluster` finds the network interfaces that a CNI made, and IAM lets the CNI change them.
-  pod_interface_tags: "${labels + {'KubernetesCluster': cluster.name, owner_tag: 'owned'}}"
+  pod_interface_tags: "${labels + get(amazon_vpc, 'interfaceTags', {}) + {'KubernetesCluster': cluster.name, owner_tag: 'owned'}}"
   # A CNI passes over a network interface with this tag. Pods' addresses must not move with a control-plane node's.
   unmanaged_interface_tags: {node.k8s.amazonaws.com/no_manage: "true"}
 

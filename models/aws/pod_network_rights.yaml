@@ -31,7 +31,7 @@ let:
     # These calls are checked against the subnet and the security groups too, which others may own.
     - Effect: Allow
       Action: [ec2:CreateNetworkInterface, ec2:ModifyNetworkInterfaceAttribute]
-      NotResource: ${arn}:ec2:*:*:network-interface/*
+      Resource: ["${arn}:ec2:*:*:security-group/*", "${arn}:ec2:*:*:subnet/*"]
     - Effect: Allow
       Action:
         - ec2:AssignPrivateIpAddresses

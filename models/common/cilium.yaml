@@ -155,7 +155,8 @@ tasks:
   generated_ipsec_key:
     kind: keys.secret
     phase: cluster
-    when: ${cilium_uses_ipsec and not has_ipsec_password}
+    # It stays beside a `ciliumpassword`, since deleting a secret would make that update ask for --allow-data-loss.
+    when: ${cilium_uses_ipsec}
     spec:
       name: cilium-ipsec
       digits: 40
