@@ -147,6 +147,17 @@ fn the_vpc_cni_takes_the_vpcs_cidr_and_leaves_the_control_planes_interface_alone
     let before = world.inventory();
     let manifest = with(on_aws(json!({"amazonvpc": {}})), json!({"nonMasqueradeCIDR": "10.0.0.0/16"}));
     world.apply(&manifest);
+
+    // An interface that the CNI has made and not yet attached, with the tags that the addon gives it.
+    let tags = json!([
+        {"Key": "KubernetesCluster", "Value": NAME},
+        {"Key": format!("kubernetes.io/cluster/{NAME}"), "Value": "owned"},
+    ]);
+    let leaked = json!({
+        "SubnetId": world.made("Subnets", "subnet/main")["SubnetId"],
+        "TagSpecifications": [{"ResourceType": "network-interface", "Tags": tags}],
+    });
+    world.aws("ec2.create_network_interface", leaked);
     world.update(&manifest, "--yes").changes_nothing();
 
     let interface = world.made("NetworkInterfaces", "slot_interface/control");
@@ -190,4 +201,15 @@ fn the_ipsec_key_is_made_or_given_and_never_shown() {
     world.apply(&manifest).never_says("5e5e5e5e").never_says(&BASE64_STANDARD.encode(&given));
     assert_eq!(ipsec_key(&world), given);
     world.update(&manifest, "--yes").changes_nothing();
+}
+
+#[test]
+fn on_gce_cilium_with_ipsec_is_applied_and_deleted() {
+    let world = World::on_gce();
+    let before = world.portrait();
+    let manifest = on_gce(json!({"cilium": {"enableEncryption": true}}));
+    world.apply(&manifest).says("ipsec_key");
+    world.update(&manifest, "--yes").changes_nothing();
+    world.delete("--yes").exits(0);
+    assert_eq!(world.portrait(), before);
 }
