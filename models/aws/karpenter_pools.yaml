@@ -14,10 +14,8 @@ let:
 
   # Karpenter only reads these, to work out how many pods fit. Unless told otherwise, it takes the number of pods from
   # the IP addresses that an instance type can have.
-  pods_have_vpc_addresses: >-
-    ${get(cluster.networking, 'amazonvpc', null) != null or get(get(cluster.networking, 'cilium', null), 'ipam', '') == 'eni'}
   node_class_kubelet: >-
-    ${{g.name: (pods_have_vpc_addresses ? {} : {'maxPods': 110})
+    ${{g.name: (pods_use_vpc_addresses ? {} : {'maxPods': 110})
       + {key: given[key] for key in ['maxPods', 'podsPerCore', 'kubeReserved', 'systemReserved'] if key in given}
       + {'evictionHard': {signal: given.evictionHard[signal] for signal in ['memory.available', 'nodefs.available']
         if signal in get(given, 'evictionHard', {})}}
@@ -73,7 +71,7 @@ let:
 
   # Cilium taints a node until its agent runs there. Karpenter would take that for a lasting taint, and start another node.
   startup_taints:
-    - when: ${get(cluster.networking, 'cilium', null) != null}
+    - when: ${cilium != null}
       item: {key: node.cilium.io/agent-not-ready, effect: NoSchedule}
   # Karpenter chooses a pool for a pod by these labels and taints. The kubelet and the control plane set the same ones.
   node_pool_templates: >-

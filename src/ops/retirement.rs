@@ -35,8 +35,9 @@ pub fn note(record: &mut ClusterRecord, plan: &Plan) {
     for batch in &mut record.retired {
         batch.resources.retain(|id| !settled.contains(id.as_str()) && !plan.retired.contains(id));
     }
-    let written: BTreeSet<&String> =
-        plan.steps.iter().filter(|step| step.action.writes()).map(|step| &step.id).collect();
+    // A group waits for another only to keep an order, and boots from nothing of it.
+    let is_written = |step: &&Step| step.action.writes() && !step.schema.runs_machines;
+    let written: BTreeSet<&String> = plan.steps.iter().filter(is_written).map(|step| &step.id).collect();
     let is_affected = |step: &&Step| step.schema.runs_machines && step.depends_on.iter().any(|id| written.contains(id));
     record.retired.push(Retired {
         resources: plan.retired.clone(),

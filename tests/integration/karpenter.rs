@@ -14,7 +14,7 @@ fn manifest() -> Manifest {
 }
 
 fn bucket(world: &World) -> String {
-    text(&world.all("Buckets")[0]["Name"])
+    world.all("Buckets").iter().map(|bucket| text(&bucket["Name"])).find(|name| name.starts_with("prov-")).unwrap()
 }
 
 fn files(world: &World, part: &str) -> Vec<String> {
