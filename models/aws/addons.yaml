@@ -64,8 +64,8 @@ let:
             'image': get(cloud_controller, 'image', 'registry.k8s.io/provider-aws/cloud-controller-manager:' + cloud_controller_versions[minor_version]),
             'env': [{'name': 'KUBERNETES_SERVICE_HOST', 'value': '127.0.0.1'}] + cloud_controller_access.env + (addons_have_roles ? region_env : []),
             'args': ['--cloud-provider=aws', '--cluster-name=' + cluster.name, '--use-service-account-credentials=true',
-              '--cluster-cidr=' + cluster.podCIDR, '--configure-cloud-routes=${cluster.networking.kubenet != null}']
-              + (cluster.networking.kubenet != null ? ['--allocate-node-cidrs=true'] : [])
+              '--cluster-cidr=' + cluster.podCIDR, '--configure-cloud-routes=${cluster.networking.usesCloudRoutes}']
+              + (cluster.networking.usesCloudRoutes ? ['--allocate-node-cidrs=true'] : [])
               + ['--${name}=${cloud_controller.flags[name]}' for name in get(cloud_controller, 'flags', {})]}
             + cloud_controller_access.container + {key: cloud_controller[key] for key in ['resources'] if key in cloud_controller}]}}
 

@@ -27,7 +27,7 @@ let:
         'id': task.slot_interface[g.name].id,
         'address': slot_address_of[g.name],
         'subnet': task.subnet[g.subnets[0]].cidr},
-      'podRouteTable': cluster.networking.kubenet != null ? task.public_table.id : null
+      'podRouteTable': cluster.networking.usesCloudRoutes ? task.public_table.id : null
     } for g in slots}}
 
   time_server: 169.254.169.123

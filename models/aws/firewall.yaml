@@ -48,6 +48,9 @@ let:
 
     - {to: "${firewalls.ssh or firewalls.bastions or machines}", from: "${cluster.sshAccess}", protocol: tcp, ports: 22}
     - {to: "${firewalls.bastions}", from: "${firewall_ids.ssh}", protocol: tcp, ports: 22}
+    # The cluster phase may be denied a load balancer that is only a default. Your own network must still get in.
+    - when: ${'bastion-load-balancer' in cluster.defaults}
+      item: {to: "${firewalls.bastions}", from: "${cluster.sshAccess}", protocol: tcp, ports: 22}
     - {to: "${machines}", from: "${firewall_ids.bastions}", protocol: tcp, ports: 22}
 
     - for_each: {protocol: [tcp, udp]}

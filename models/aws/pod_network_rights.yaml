@@ -75,6 +75,11 @@ let:
         - ec2:ModifyNetworkInterfaceAttribute
       Resource: ${ec2_arn}:network-interface/*
       Condition: {StringLike: {"aws:ResourceTag/prov/task": "slot_interface/*"}}
+    # In the control plane's security group, a worker could reach etcd's ports.
+    - Effect: Deny
+      Action: [ec2:CreateNetworkInterface, ec2:ModifyNetworkInterfaceAttribute]
+      Resource: ${ec2_arn}:security-group/*
+      Condition: {StringEquals: {"aws:ResourceTag/prov/task": security_group/masters}}
     - when: ${amazon_vpc}
       item:
         Effect: Deny

@@ -18,11 +18,11 @@ let:
     ${cloud_controller_rights + volume_driver_rights + (autoscaler ? autoscaler_rights : [])
       + (wants_queue ? termination_rights : []) + (balancer_controller ? balancer_controller_rights : [])
       + [statement for account in more_addon_accounts for statement in account.rights]}
-  # With kubenet, a slot routes its own pods. Otherwise it has these from the cloud controller's rights.
+  # With the cloud's routes, a slot routes its own pods. Otherwise it has these from the cloud controller's rights.
   own_route_rights:
-    - when: ${cluster.networking.kubenet != null}
+    - when: ${cluster.networking.usesCloudRoutes}
       item: {Effect: Allow, Action: "ec2:DescribeRouteTables", Resource: "*"}
-    - when: ${cluster.networking.kubenet != null}
+    - when: ${cluster.networking.usesCloudRoutes}
       item:
         Effect: Allow
         Action: [ec2:CreateRoute, ec2:ModifyNetworkInterfaceAttribute, ec2:ReplaceRoute]
@@ -129,7 +129,7 @@ let:
         - ec2:ModifyInstanceAttribute
         - ec2:RevokeSecurityGroupIngress
         - for_each: {action: [CreateRoute, DeleteRoute, ModifyNetworkInterfaceAttribute, ReplaceRoute]}
-          when: ${cluster.networking.kubenet != null}
+          when: ${cluster.networking.usesCloudRoutes}
           item: ec2:${action}
         - elasticloadbalancing:AddTags
         - elasticloadbalancing:ApplySecurityGroupsToLoadBalancer

@@ -3,7 +3,7 @@ phase: cluster
 
 let:
   termination: ${cluster.nodeTerminationHandler}
-  wants_queue: ${termination and termination.enableSQSTerminationDraining}
+  wants_queue: ${termination and termination.enableSQSTerminationDraining and not 'termination-handler-role' in denied_defaults}
   # Without the permissions for a queue, the handler watches instance metadata. Its IAM permissions stay, since they are
   # another phase's.
   uses_queue: ${wants_queue and not 'termination-handler' in denied_defaults}

@@ -66,7 +66,7 @@ let:
   cloud_controller_flags: >-
     ${{'cloud-provider': 'gce', 'cloud-config': '/etc/kubernetes/cloud.config', 'cluster-name': cluster_slug,
       'cluster-cidr': cluster.podCIDR, 'controllers': '*,-node-ipam-controller', 'use-service-account-credentials': true,
-      'configure-cloud-routes': cluster.networking.kubenet != null} + get(cloud_controller, 'flags', {})}
+      'configure-cloud-routes': cluster.networking.usesCloudRoutes} + get(cloud_controller, 'flags', {})}
   cloud_controller_pod:
     containers:
       - name: cloud-controller-manager

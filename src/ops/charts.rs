@@ -10,7 +10,8 @@ use std::time::Duration;
 use super::{Configuration, download};
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::names::sha256;
-use crate::plan::Plan;
+use crate::plan::{Plan, Policy};
+use crate::resource::Phase;
 use crate::spec::Chart;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -111,11 +112,13 @@ async fn check_one(release: &str, chart: &Chart, kubernetes_version: &str) -> Re
     })
 }
 
-pub(super) async fn check(configuration: &Configuration, plan: &Plan) -> Result<(), Diagnostics> {
+pub(super) async fn check(configuration: &Configuration, plan: &Plan, policy: &Policy) -> Result<(), Diagnostics> {
     let Some(spec) = &configuration.spec else { return Ok(()) };
+    // Terraform writes the channel under that target, and only it knows which files have changed.
+    let is_for_terraform = policy.only.is_some() && policy.phases.contains(&Phase::Addons);
     let is_published = |release: &str| {
         let id = format!("addon/chart-{release}");
-        plan.steps.iter().any(|step| step.id == id && step.action.writes())
+        is_for_terraform || plan.steps.iter().any(|step| step.id == id && step.action.writes())
     };
     let charts = spec.cluster.prov.charts.iter().filter(|(release, _)| is_published(release));
     let checks = charts.map(|(release, chart)| async move {

@@ -1,10 +1,11 @@
 //! kops's defaults in a run: those that a stored cluster has yet to accept, and those that its credentials are denied.
 //!
 //! A policy that an earlier release printed lacks the permissions of later defaults. The run then goes without such a
-//! default, which changes only tasks of the cluster phase: the other teams' resources must stay as they made them.
+//! default. That leaves the tasks of earlier phases alone: the other teams' resources must stay as they made them.
 
 use std::cell::RefCell;
 
+use super::Draft;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::exec::{Event, Observer, Report};
 use crate::plan::{Inventory, Plan, Step};
@@ -14,6 +15,7 @@ use crate::value::{Map, Value, field};
 
 /// The kinds that only the termination handler's queue needs.
 const QUEUE_KINDS: [&str; 2] = ["aws.queue", "aws.event_rule"];
+const ROLE_TASK: &str = "service_account_role/aws-node-termination-handler.kube-system";
 const QUEUE_TASK: &str = "termination_queue";
 
 /// The defaults that would change the cluster, and that it has not accepted or was denied.
@@ -30,9 +32,23 @@ pub fn accept_all(record: &mut ClusterRecord) {
     record.denied_defaults.clear();
 }
 
+/// Goes without the defaults that need permissions of their own, for a policy that has no room for those.
+pub fn leave_out_optional(draft: &mut Draft) -> Result<(), Diagnostics> {
+    use KopsDefault::*;
+    for default in [TerminationHandler, TerminationHandlerRole, GroupMetrics, BastionLoadBalancer] {
+        if let Some(spec) = &draft.configuration.spec {
+            deny(&mut draft.record, spec, default);
+        }
+    }
+    draft.configuration.follow(&draft.record)
+}
+
 pub(super) fn warning(default: KopsDefault, cluster: &str) -> Diagnostic {
     let lacking = match default {
         KopsDefault::TerminationHandler => "the termination handler's queue, so scale-in does not drain nodes",
+        KopsDefault::TerminationHandlerRole => {
+            "the termination handler's role and queue, so scale-in does not drain nodes"
+        }
         KopsDefault::BastionLoadBalancer => "the bastion's load balancer, so only your own network can reach it",
         _ => "the Auto Scaling groups' CloudWatch metrics",
     };
@@ -56,7 +72,7 @@ pub(super) fn groups_without(denied: &Defaults, spec: &Spec, resolved: &Map) -> 
 /// Notes that the cluster goes without a default. Returns whether that is new.
 pub(super) fn deny(record: &mut ClusterRecord, spec: &Spec, default: KopsDefault) -> bool {
     let is_new = spec.cluster.defaults.contains(&default) && record.denied_defaults.insert(default);
-    if is_new && default == KopsDefault::TerminationHandler {
+    if is_new && matches!(default, KopsDefault::TerminationHandler | KopsDefault::TerminationHandlerRole) {
         // An earlier phase has noted their names, and a run reads every resource whose name it has.
         record.locators.retain(|locator| !QUEUE_KINDS.contains(&locator.kind.as_str()));
     }
@@ -75,6 +91,7 @@ pub(super) fn behind(step: &Step, record: &ClusterRecord) -> Option<KopsDefault>
     match step.schema.kind {
         "aws.autoscaling_group" => Some(KopsDefault::GroupMetrics),
         _ if was_built => None,
+        _ if step.id == ROLE_TASK => Some(KopsDefault::TerminationHandlerRole),
         kind if QUEUE_KINDS.contains(&kind) => Some(KopsDefault::TerminationHandler),
         "aws.load_balancer"
         | "aws.listener"

@@ -72,12 +72,15 @@ fn validate(
     let mut current = record.clone();
     current.manifests.retain(|stored| !stored.left);
     let (manifests, _) = super::imports::bind(record, &stored_manifests(&current, given)?)?;
-    let is_whole = || spec::resolve(&manifests, &record.allocations, true, &mut Diagnostics::default()).is_ok();
+    let is_whole = || {
+        spec::resolve_with(&record.defaults, &manifests, &record.allocations, true, &mut Diagnostics::default()).is_ok()
+    };
     if must_be_whole || record.is_stack() || is_whole() {
         return Configuration::new(record, &manifests, customization).map(|configuration| configuration.warnings);
     }
     let mut warnings = Diagnostics::default();
-    record.allocations = spec::resolve(&manifests, &record.allocations, false, &mut warnings)?.allocations;
+    record.allocations =
+        spec::resolve_with(&record.defaults, &manifests, &record.allocations, false, &mut warnings)?.allocations;
     customization.apply(record, super::sources::platform_of(&manifests))?;
     Ok(warnings)
 }

@@ -1,6 +1,7 @@
 //! What the commands do, apart from reading flags and printing.
 
 pub mod access;
+mod addons;
 mod bookkeeping;
 mod charts;
 mod checksums;

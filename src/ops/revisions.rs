@@ -6,7 +6,7 @@ use super::{Run, versions};
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::exec::{Event, Report};
 use crate::resource::Phase;
-use crate::spec::ManifestKind;
+use crate::spec::{KopsDefault, ManifestKind};
 use crate::store::{ClusterRecord, Revision, RevisionContent, RevisionStatus, Store, StoredManifest};
 
 const KEPT: usize = 10;
@@ -51,7 +51,7 @@ pub(super) async fn begin(run: &mut Run<'_>) -> Result<(), Diagnostic> {
     let is_new = record.revisions.last().is_none_or(|latest| latest.digest != configuration.digest);
     let number = record.revisions.last().map_or(1, |latest| latest.number + u64::from(is_new));
     // An earlier phase may have made the revision, and only the cluster phase fetches checksums.
-    if is_new || run.has_new_checksums {
+    if is_new || (run.plan.has_changes() && !record.checksums.is_empty()) {
         let content = RevisionContent::of(record, configuration.resolved.clone().into());
         run.store.save_revision(&record.name, number, &content).await?;
     }
@@ -168,7 +168,9 @@ pub async fn restore(
     content.manifests.into_iter().filter(is_restored).for_each(|stored| record.set_manifest(stored));
     (record.overlays, record.feature_flags) = (content.overlays, content.feature_flags);
     record.allocations.extend(content.allocations);
-    record.defaults = content.defaults;
+    // Going back to a count of snapshots would delete all the older ones.
+    record.defaults.retain(|default| *default == KopsDefault::EtcdBackups);
+    record.defaults.extend(content.defaults);
     record.checksums.extend(content.checksums);
     super::gather(Some(store), record, &[]).await
 }

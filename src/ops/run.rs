@@ -37,7 +37,6 @@ pub struct Run<'a> {
     pub(super) runner: Runner,
     /// Some changes are left for later.
     pub(super) is_held: bool,
-    pub(super) has_new_checksums: bool,
 }
 
 impl<'a> Run<'a> {
@@ -75,7 +74,6 @@ impl<'a> Run<'a> {
             cloud,
             runner,
             is_held: false,
-            has_new_checksums: false,
         };
         run.fetch_checksums().await?;
 
@@ -97,7 +95,7 @@ impl<'a> Run<'a> {
             run.configuration.warnings.push(warning);
         }
         if run.options.goal == Goal::Converge {
-            charts::check(&run.configuration, &run.plan).await?;
+            charts::check(&run.configuration, &run.plan, &run.policy).await?;
         }
         Ok(run)
     }
@@ -113,7 +111,6 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         self.record.checksums.extend(fetched);
-        self.has_new_checksums = true;
         self.configuration.follow(&self.record)
     }
 
@@ -244,6 +241,7 @@ impl<'a> Run<'a> {
         }
         warnings.append(super::versions::warnings(self));
         if let Some(spec) = self.configuration.spec.as_ref().filter(|_| self.options.goal == Goal::Converge) {
+            warnings.append(super::addons::warnings(&self.plan));
             for default in self.record.denied_defaults.intersection(&spec.cluster.defaults) {
                 warnings.push(defaults::warning(*default, &self.record.name));
             }

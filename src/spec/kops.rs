@@ -51,7 +51,6 @@ const DONE_ANYWAY: &[(&str, &[&str])] = &[
     // A pool always has its hook, and `false` only says that the manifest needs none of its own.
     ("Cluster.spec.warmPool.enableLifecycleHook", &["true", "false"]),
     ("InstanceGroup.spec.instanceInterruptionBehavior", &["terminate"]),
-    ("InstanceGroup.spec.manager", &["CloudGroup"]),
     ("InstanceGroup.spec.rootVolumeDeleteOnTermination", &["true"]),
     ("InstanceGroup.spec.warmPool.enableLifecycleHook", &["true", "false"]),
 ];

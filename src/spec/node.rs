@@ -73,10 +73,10 @@ sections! {
     }
 
     pub struct Snapshots {
-        /// The time between snapshots. Default: 60.
+        /// The time between snapshots. Default: 15, or 60 with `keep`.
         #[schemars(range(min = 1, max = 10080))]
         pub every_minutes: Option<i32>,
-        /// How many are kept. Default: 48.
+        /// Keeps only this many. Default: they are thinned out over 90 days.
         #[schemars(range(min = 1, max = 10000))]
         pub keep: Option<i32>,
         /// In place of `keep`: the snapshots are thinned out over this many days.

@@ -111,7 +111,7 @@ fn options_that_cannot_work_are_refused() {
         ("containerd: {configAdditions: {plugins.a.registry: x}}", "cannot add the key"),
         ("containerd: {configAdditions: {plugins.a.registry.mirrors.b.endpoint: x}}", "use `registryMirrors`"),
         ("clusterAutoscaler: {enabled: true, scaleDownUtilizationThreshold: 50}", "from 0 to 1"),
-        ("metricsServer: {enabled: true, insecure: false}", "does not verify"),
+        ("containerd: {version: 1.6.20}", "1.7 or later"),
         ("nodeTerminationHandler: {managedASGTag: kubernetes.io/cluster/other}", "cannot give machines the tag"),
         ("containerd: {registryMirrors: {../x: ['https://a']}}", "is not a registry"),
         ("egressProxy: {httpProxy: {port: 3128}}", "`host` is missing"),
@@ -163,19 +163,51 @@ fn etcd_managers_backups_become_snapshots() {
     let text = edited(&[("name: main", "name: main\n      manager: {backupInterval: 30m, backupRetentionDays: 2}")]);
     let text = text.replace("name: events", "name: events\n      manager: {backupRetentionDays: 2}");
     let (spec, warnings) = read(&text, false, &Allocations::new()).unwrap();
-    assert!(warnings.contains("no snapshots of `events`"), "{warnings}");
+    assert_eq!(warnings, "");
     let snapshots = spec.cluster.prov.etcd_snapshots;
-    assert_eq!((snapshots.every_minutes, snapshots.keep), (Some(30), Some(96)));
+    assert_eq!((snapshots.every_minutes, snapshots.keep, snapshots.thinned_over_days), (Some(30), None, Some(2)));
+
+    let manifests = parse_manifests(&Source::new("c.yaml", text), false).unwrap();
+    let without_defaults =
+        resolve_with(&Defaults::new(), &manifests, &Allocations::new(), true, &mut Default::default());
+    let snapshots = without_defaults.unwrap().cluster.prov.etcd_snapshots;
+    assert_eq!((snapshots.every_minutes, snapshots.keep, snapshots.thinned_over_days), (Some(30), Some(96), None));
+}
+
+#[test]
+fn an_interval_alone_keeps_the_thinning_and_an_own_profile_gets_no_queue() {
+    let profile = "role: ControlPlane\n  iam: {profile: 'arn:aws:iam::123456789012:instance-profile/ours'}";
+    let text =
+        edited(&[("cloudProvider: aws", "prov: {etcdSnapshots: {everyMinutes: 10}}"), ("role: ControlPlane", profile)]);
+    let cluster = read(&text, false, &Allocations::new()).unwrap().0.cluster;
+    let snapshots = cluster.prov.etcd_snapshots;
+    assert_eq!((snapshots.every_minutes, snapshots.keep, snapshots.thinned_over_days), (Some(10), None, Some(90)));
+    assert_eq!(cluster.node_termination_handler.unwrap().0["enableSQSTerminationDraining"], false);
+}
+
+#[test]
+fn only_groups_with_an_nvidia_gpu_get_its_runtime_label_and_taint() {
+    for (machine_type, has_gpu) in
+        [("g5.xlarge", true), ("p4d.24xlarge", true), ("g4ad.xlarge", false), ("m5.large", false)]
+    {
+        let text =
+            edited(&[("cloudProvider: aws", "containerd: {nvidiaGPU: {enabled: true}}"), ("t3.large", machine_type)]);
+        let nodes = read(&text, false, &Allocations::new()).unwrap().0.groups.remove(2);
+        let has_runtime = nodes.containerd.settings.keys().any(|key| key.ends_with("nvidia.options.BinaryName"));
+        let is_marked =
+            nodes.node_labels.contains_key("kops.k8s.io/gpu") && nodes.taints == ["nvidia.com/gpu:NoSchedule"];
+        assert_eq!((has_runtime, is_marked), (has_gpu, has_gpu), "{machine_type}");
+    }
 }
 
 #[test]
 fn kops_fields_are_told_from_misspellings_and_both_can_be_allowed() {
     let text = edited(&[(
         "cloudProvider: aws",
-        "karpenter: {enabled: true}\n  karpentr: {}\n  channel: stable\n  metricsServer: {enabled: false, insecure: false}",
+        "gossipConfig: {protocol: mesh}\n  karpentr: {}\n  channel: stable\n  metricsServer: {enabled: false, insecure: false}",
     )]);
     let errors = read(&text, false, &Allocations::new()).unwrap_err();
-    assert!(errors.contains("`spec.karpenter` is a kops field that prov does not implement"), "{errors}");
+    assert!(errors.contains("`spec.gossipConfig` is a kops field that prov does not implement"), "{errors}");
     assert!(
         errors.contains("`spec.karpentr`: kops does not have it either")
             && errors.contains("did you mean `karpenter`?"),

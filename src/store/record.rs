@@ -253,13 +253,17 @@ mod tests {
     use super::*;
 
     const VERSION_1: &str = include_str!("../../tests/fixtures/cluster-v1.json");
+    const VERSION_2: &str = include_str!("../../tests/fixtures/cluster-v2.json");
 
     #[test]
-    fn format_1_opens_whole() {
-        let record = ClusterRecord::decode(VERSION_1.as_bytes(), "demo.example.com", "f").unwrap();
-        let json = |content: &[u8]| serde_json::from_slice::<serde_json::Value>(content).unwrap();
-        assert_eq!(json(&record.encode()), json(VERSION_1.as_bytes()));
-        assert!(record.manifests.iter().all(|manifest| manifest.parse().is_ok()));
+    fn every_format_opens_whole() {
+        for (text, has_defaults) in [(VERSION_1, false), (VERSION_2, true)] {
+            let record = ClusterRecord::decode(text.as_bytes(), "demo.example.com", "f").unwrap();
+            let json = |content: &[u8]| serde_json::from_slice::<serde_json::Value>(content).unwrap();
+            assert_eq!(json(&record.encode()), json(text.as_bytes()));
+            assert!(record.manifests.iter().all(|manifest| manifest.parse().is_ok()));
+            assert_eq!(record.defaults.contains(&KopsDefault::EtcdBackups), has_defaults);
+        }
     }
 
     #[test]

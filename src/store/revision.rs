@@ -129,14 +129,17 @@ mod tests {
     use super::*;
 
     const VERSION_1: &str = include_str!("../../tests/fixtures/revision-v1.json");
+    const VERSION_2: &str = include_str!("../../tests/fixtures/revision-v2.json");
 
     #[test]
-    fn format_1_opens_whole_and_a_cut_file_is_named() {
-        let content = RevisionContent::decode(VERSION_1.as_bytes(), "f").unwrap();
-        assert_eq!(
-            serde_json::to_value(content).unwrap(),
-            serde_json::from_str::<serde_json::Value>(VERSION_1).unwrap()
-        );
+    fn every_format_opens_whole_and_a_cut_file_is_named() {
+        for text in [VERSION_1, VERSION_2] {
+            let content = RevisionContent::decode(text.as_bytes(), "f").unwrap();
+            assert_eq!(
+                serde_json::to_value(content).unwrap(),
+                serde_json::from_str::<serde_json::Value>(text).unwrap()
+            );
+        }
         assert!(
             RevisionContent::decode(&VERSION_1.as_bytes()[..99], "f").unwrap_err().message.contains("f is damaged")
         );

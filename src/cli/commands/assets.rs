@@ -110,8 +110,8 @@ impl Needs {
     /// An `Upstream` document has `sources`. A `Chart` has a `source`, and a `helm` for each architecture.
     fn add_downloads(&mut self, document: &Json) {
         let sources = document["sources"].as_array().into_iter().flatten();
-        let helms = document["helm"].as_object().into_iter().flat_map(|by_architecture| by_architecture.values());
-        let all = sources.chain([&document["source"]]).chain(helms);
+        let by_name = ["helm", "files"].into_iter().filter_map(|key| document[key].as_object());
+        let all = sources.chain([&document["source"]]).chain(by_name.flat_map(|downloads| downloads.values()));
         self.files.extend(all.filter_map(|download| Download::deserialize(download).ok()));
     }
 }

@@ -254,6 +254,9 @@ impl Request<'_> {
             if let Some(path) = key_file {
                 super::secrets::set_key(&mut record, path)?;
             }
+            if let Some(saved) = &saved {
+                saved.lend_checksums(&mut record);
+            }
             let draft = Draft::new(record, &given, &options)?;
             let basis = stored.map(|stored| Basis::of(&draft, stored));
             saved.as_ref().zip(basis.as_ref()).map_or(Ok(()), |(saved, basis)| saved.check_basis(basis))?;

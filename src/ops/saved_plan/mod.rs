@@ -15,9 +15,11 @@ use crate::diag::{Diagnostic, Diagnostics};
 use crate::names::sha256;
 use crate::plan::{Action, Consent};
 use crate::resource::{Lifecycle, Phase};
+use crate::store::ClusterRecord;
 use crate::value::{Value, field};
 
-const FORMAT_VERSION: u64 = 1;
+/// Version 2 adds `checksums`. A plan with none is written as version 1.
+const FORMAT_VERSION: u64 = 2;
 const REPLAN: &str = "nothing was changed; preview again with --save-plan, and have that reviewed";
 
 /// The manifests that a run is given.
@@ -48,6 +50,9 @@ pub struct SavedPlan {
     /// The stored keys and secrets, by the public facts that change with them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     keys: BTreeMap<String, String>,
+    /// Of the downloads that prov's table lacks, as the preview read them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    checksums: BTreeMap<String, String>,
     steps: Vec<SavedStep>,
     /// Of all the rest. It shows damage, and is no signature.
     checksum: String,
@@ -84,7 +89,7 @@ impl SavedPlan {
         }
         let RunOptions { phases, overrides, consent, customization, .. } = &run.options;
         let plan = Self {
-            format_version: FORMAT_VERSION,
+            format_version: if run.record.checksums.is_empty() { 1 } else { FORMAT_VERSION },
             cluster: run.record.name.clone(),
             cluster_id: run.record.is_stored().then(|| run.record.id.clone()),
             account: run.record.account.clone(),
@@ -97,6 +102,7 @@ impl SavedPlan {
             consent: *consent,
             basis,
             keys: key_versions(run),
+            checksums: run.record.checksums.clone(),
             steps: run.plan.steps.iter().filter(|step| step.action.writes()).map(SavedStep::of).collect(),
             checksum: String::new(),
         };
@@ -174,6 +180,13 @@ impl SavedPlan {
         Ok(())
     }
 
+    /// Spares the apply a second look at the publisher. One that the store has had since stays, and shows as a change.
+    pub fn lend_checksums(&self, record: &mut ClusterRecord) {
+        for (path, sum) in &self.checksums {
+            record.checksums.entry(path.clone()).or_insert_with(|| sum.clone());
+        }
+    }
+
     /// This needs no cloud.
     pub fn check_basis(&self, now: &Basis) -> Result<(), Diagnostics> {
         refuse(self.basis.movements(now))
@@ -216,11 +229,14 @@ mod tests {
     use super::*;
 
     const VERSION_1: &str = include_str!("../../../tests/fixtures/plan-v1.json");
+    const VERSION_2: &str = include_str!("../../../tests/fixtures/plan-v2.json");
 
     #[test]
-    fn format_1_opens_whole() {
-        let plan = SavedPlan::decode(VERSION_1.as_bytes()).unwrap();
-        assert_eq!(serde_json::to_value(plan).unwrap(), serde_json::from_str::<serde_json::Value>(VERSION_1).unwrap());
+    fn every_format_opens_whole() {
+        for text in [VERSION_1, VERSION_2] {
+            let plan = SavedPlan::decode(text.as_bytes()).unwrap();
+            assert_eq!(serde_json::to_value(plan).unwrap(), serde_json::from_str::<serde_json::Value>(text).unwrap());
+        }
     }
 
     #[test]
@@ -232,7 +248,7 @@ mod tests {
             problem(&whole.replace(r#""prune": false"#, r#""prune": true"#)),
             "has been changed since it was saved"
         );
-        assert!(problem(&whole.replace(r#""formatVersion": 1"#, r#""formatVersion": 2"#)).contains("format version 2"));
+        assert!(problem(&whole.replace(r#""formatVersion": 1"#, r#""formatVersion": 3"#)).contains("format version 3"));
         assert_eq!(problem(r#"{"formatVersion": 1, "tasks": []}"#), "is not a saved plan");
     }
 }

@@ -22,15 +22,18 @@ fn takes_effect(default: KopsDefault, cluster: &ClusterSpec) -> bool {
         // That depends on the groups.
         KopsDefault::BastionLoadBalancer => false,
         KopsDefault::NoAnonymousRequests => !cluster.kube_api_server.0.contains_key("anonymousAuth"),
-        KopsDefault::EtcdBackups => cluster.prov.etcd_snapshots == Default::default(),
+        KopsDefault::EtcdBackups => cluster.prov.etcd_snapshots.keep.is_none(),
         // Karpenter and the handler would both act on the same notice.
         KopsDefault::TerminationHandler => {
             is_on_aws && cluster.node_termination_handler.is_none() && !cluster.karpenter.enabled
         }
+        KopsDefault::TerminationHandlerRole => {
+            takes_effect(KopsDefault::TerminationHandler, cluster)
+                && cluster.iam.use_service_account_external_permissions
+        }
         // kops leaves it off with the VPC CNI, whose pods on a stopping node would fail to give their addresses back.
         KopsDefault::ShutdownGracePeriod => {
-            serde_json::json!(cluster.networking)["amazonvpc"].is_null()
-                && !cluster.kubelet.0.contains_key("shutdownGracePeriod")
+            cluster.networking.amazonvpc.is_none() && !cluster.kubelet.0.contains_key("shutdownGracePeriod")
         }
         KopsDefault::StorageClasses => {
             cluster.cloud_config.as_ref().is_none_or(|config| config.manage_storage_classes != Some(false))
@@ -53,6 +56,18 @@ pub fn resolve(cluster: &mut ClusterSpec, accepted: &Defaults) {
     }
     if cluster.defaults.contains(&KopsDefault::GroupMetrics) {
         cluster.prov.enabled_metrics = Some(METRICS.to_vec());
+    }
+}
+
+/// An instance profile of the user's may not let the handler read a queue, so it then watches instance metadata.
+pub fn resolve_termination_handler(cluster: &mut ClusterSpec, groups: &[GroupSpec]) {
+    let has_own_profile = groups.iter().any(|group| group.is(GroupRole::ControlPlane) && group.iam.profile.is_some());
+    if has_own_profile
+        && cluster.defaults.contains(&KopsDefault::TerminationHandler)
+        && !cluster.iam.use_service_account_external_permissions
+        && let Some(handler) = &mut cluster.node_termination_handler
+    {
+        handler.0.insert("enableSQSTerminationDraining".into(), false.into());
     }
 }
 

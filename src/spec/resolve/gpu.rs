@@ -30,8 +30,8 @@ pub fn resolve_group(group: &mut GroupSpec, cluster: &ClusterSpec, report: &mut 
         return;
     }
     let mixed = group.mixed_instances_policy.iter().flat_map(|mixed| &mixed.instances);
-    let mut machine_types = group.machine_type.iter().chain(mixed);
-    if group.guest_accelerators.is_empty() && !machine_types.any(|name| has_gpu(name, cluster.is_on_gce())) {
+    let has_one = group.machine_types().chain(mixed.map(String::as_str)).any(|name| has_gpu(name, cluster.is_on_gce()));
+    if group.guest_accelerators.is_empty() && !has_one {
         if own.enabled.is_some() {
             let message = "this group's instances have no NVIDIA GPU, so they get no driver";
             report.warning("containerd.nvidiaGPU", message, "choose an instance type that has one, or remove this");

@@ -78,10 +78,10 @@ pub fn resolve_with(
         false => network::resolve(&mut cluster, allocations, report),
     };
 
+    removed::resolve(&mut cluster, report);
     node::resolve(&mut cluster, report);
     pod_network::resolve(&mut cluster, report);
     dns::resolve(&mut cluster, report);
-    removed::check(&cluster, report);
     charts::resolve(&mut cluster, report);
     runtime::resolve(&mut cluster, report);
     identity::resolve(&mut cluster, report);
@@ -100,11 +100,11 @@ pub fn resolve_with(
         scaling::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
         let resolve_group = if is_gce { gce::resolve_group } else { group::resolve };
         resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
+        removed::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
         node::resolve_group(&mut group, &mut Report::new(manifest, problems));
         pod_network::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
         runtime::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
         dns::check_group(&group, &cluster, &mut Report::new(manifest, problems));
-        removed::check_group(&cluster, &mut Report::new(manifest, problems));
         operating_system::check_group(&group, &mut Report::new(manifest, problems));
         rolling::resolve_group(&mut group, &cluster.rolling_update, &mut Report::new(manifest, problems));
         groups.push(group);
@@ -112,6 +112,7 @@ pub fn resolve_with(
     groups.sort_by(|a, b| a.name.cmp(&b.name));
 
     let report = &mut Report::new(manifest, problems);
+    defaults::resolve_termination_handler(&mut cluster, &groups);
     defaults::resolve_bastion(&mut cluster, &groups, accepted, report);
     api::resolve(&mut cluster, &groups, report);
     addons::resolve_external_dns(&mut cluster, report);

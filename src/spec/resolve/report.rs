@@ -5,7 +5,6 @@ use ipnet::{IpNet, Ipv4Net};
 use crate::diag::{Diagnostic, Diagnostics, Severity, Span};
 use crate::resource::{Tags, is_reserved_tag};
 use crate::spec::{Manifest, VolumeType};
-use crate::yaml::Node;
 
 /// AWS allows 50 tags; the rest are for ownership, names, roles and rolls.
 pub const LABEL_LIMIT: usize = 38;
@@ -31,11 +30,6 @@ impl<'a> Report<'a> {
     /// Whether the spec has a section of this name with anything in it.
     pub fn has(&self, section: &str) -> bool {
         self.manifest.root.get("spec").and_then(|spec| spec.get(section)).is_some_and(|node| !node.entries().is_empty())
-    }
-
-    /// What the manifest has at a path of names inside `spec`.
-    pub fn written(&self, path: &str) -> Option<&'a Node> {
-        path.split('.').try_fold(self.manifest.root.get("spec")?, Node::get)
     }
 
     pub fn push(&mut self, path: &str, diagnostic: Diagnostic) {

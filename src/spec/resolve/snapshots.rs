@@ -4,9 +4,10 @@ use super::Report;
 use crate::spec::{ClusterSpec, EtcdBackups, EtcdCluster, KopsDefault, Snapshots};
 
 const MOST_SNAPSHOTS: i32 = 10_000;
+const SAID_TWICE: &str = "`prov.etcdSnapshots` says this too";
 const KOPS_MINUTES: i32 = 15;
 const KOPS_DAYS: i32 = 90;
-/// For `prov.etcdSnapshots`, and for a cluster that has not accepted kops's default.
+/// For `prov.etcdSnapshots.keep`, and for a cluster that has not accepted kops's default.
 const OWN_MINUTES: i32 = 60;
 const OWN_COUNT: i32 = 48;
 
@@ -24,7 +25,10 @@ pub fn resolve(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
                 report.unsupported(&path, message, "remove it", "that cluster starts empty after a restore");
             }
         } else if is_thinned {
-            own.every_minutes = Some(interval(backups, &path, report).unwrap_or(KOPS_MINUTES));
+            if own.every_minutes.is_some() && backups.backup_interval.is_some() {
+                report.unsupported(&path, SAID_TWICE, "keep one of them", "it has no effect");
+            }
+            own.every_minutes.get_or_insert(interval(backups, &path, report).unwrap_or(KOPS_MINUTES));
             own.thinned_over_days = Some(backups.backup_retention_days.unwrap_or(KOPS_DAYS));
         } else if *backups != Default::default() {
             keep_every_one(own, backups, &path, report);
@@ -48,7 +52,7 @@ fn interval(backups: &EtcdBackups, path: &str, report: &mut Report<'_>) -> Optio
 /// Without thinning, the retention becomes a number of snapshots.
 fn keep_every_one(own: &mut Snapshots, backups: &EtcdBackups, path: &str, report: &mut Report<'_>) {
     if *own != Default::default() {
-        return report.unsupported(path, "`prov.etcdSnapshots` says this too", "keep one of them", "it has no effect");
+        return report.unsupported(path, SAID_TWICE, "keep one of them", "it has no effect");
     }
     let minutes = interval(backups, path, report).unwrap_or(OWN_MINUTES);
     own.every_minutes = Some(minutes);

@@ -19,8 +19,9 @@ from provider import Provider
 import yaml
 
 CHANNEL = "channel/addons/"
-# These addons are named by an address or a release, so one that fails may be the successor of one that went.
-RENAMED = ("user-", "chart-")
+# An addon that has never applied may be the successor of one that went. By the start of its name, these are the starts of
+# the names of those that it may succeed: a chart can take the place of any addon.
+SUCCESSORS = {"user-": ("user-", "chart-"), "chart-": ("",)}
 
 
 def install(cloud: Provider, text: str, is_upgrade: bool) -> list[Json]:
@@ -33,7 +34,7 @@ def install(cloud: Provider, text: str, is_upgrade: bool) -> list[Json]:
             objects += charts.render(document, is_upgrade)
         else:
             objects += kubectl.parse(upstream.render(cloud, document))
-    charts.clear_hooks(objects)
+    charts.clear_hooks(objects, digest(text.encode()))
     return kubectl.apply(objects)
 
 
@@ -51,9 +52,9 @@ def departed(channel: dict[str, bytes], ledgers: dict[str, Ledger]) -> set[str]:
     """The addons to prune."""
     # An empty channel is one that is not written yet, or whose cluster is being deleted.
     gone = ledgers.keys() - channel.keys() if channel else set()
-    for prefix in RENAMED:
+    for prefix, predecessors in SUCCESSORS.items():
         if any(name.startswith(prefix) and not ledgers[name].sha256 for name in channel):
-            gone = {name for name in gone if not name.startswith(prefix) or not ledgers[name].objects}
+            gone = {name for name in gone if not name.startswith(predecessors) or not ledgers[name].objects}
     return gone
 
 

@@ -14,6 +14,7 @@ from machine import Json, Problem, digest, run, write
 CACHE = Path("/opt/prov/charts")
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 HOOK = "helm.sh/hook"
+RAN_FOR = "prov/addon-sha256"
 
 
 def cached(source: Json) -> Path:
@@ -149,8 +150,15 @@ def render(document: Json, is_upgrade: bool) -> list[Json]:
     return [item if item == other else steady(item, other, kubectl.live(item)) for item, other in pairs]
 
 
-def clear_hooks(objects: list[Json]) -> None:
-    """A Job cannot be changed, so a hook is deleted before it is made again, as helm does."""
+def clear_hooks(objects: list[Json], version: str) -> None:
+    """A Job cannot be changed, so a hook is deleted before it is made again, as helm does.
+
+    It runs once for each version of its addon, however often that has to be tried.
+    """
     for item in objects:
-        if is_run_once(item) and hooks_of(item):
+        if not (is_run_once(item) and hooks_of(item)):
+            continue
+        item["metadata"]["annotations"][RAN_FOR] = version
+        old = kubectl.live(item)
+        if old and old["metadata"].get("annotations", {}).get(RAN_FOR) != version:
             kubectl.kubectl("delete", "--ignore-not-found", "-f=-", feed=json.dumps(item))

@@ -9,6 +9,8 @@ KUBECONFIG = Path("/etc/kubernetes/super-admin.conf")
 DEFINITION = "CustomResourceDefinition"
 # Deleting these would delete whatever users have put in them.
 NEVER_PRUNED = ("Namespace", DEFINITION, "PersistentVolumeClaim", "PersistentVolume")
+# By this annotation, a chart says that an object must outlive its release.
+KEEP = "helm.sh/resource-policy"
 
 
 def kubectl(*arguments: str, feed: str | None = None) -> str:
@@ -66,6 +68,7 @@ def apply(objects: list[Json]) -> list[Json]:
             "apiVersion": item["apiVersion"],
             "kind": item["kind"],
             "metadata": {key: item["metadata"].get(key, "") for key in ("name", "namespace")},
+            "isKept": item["metadata"].get("annotations", {}).get(KEEP) == "keep",
         }
         for item in applied
     ]
@@ -89,6 +92,6 @@ def delete(item: Json) -> None:
 def prune(old: list[Json], wanted: list[Json]) -> None:
     kept = set(map(identity, wanted))
     for item in old:
-        if identity(item) not in kept and item["kind"] not in NEVER_PRUNED:
+        if identity(item) not in kept and item["kind"] not in NEVER_PRUNED and not item.get("isKept"):
             log.info("pruning %s %s", item["kind"], item["metadata"]["name"])
             delete(item)

@@ -5,7 +5,10 @@ use crate::cli::flags::{Files, Scope};
 use crate::cli::output;
 use crate::cloud::needs::Needs;
 use crate::diag::Diagnostic;
-use crate::ops::{Failure, RunOptions, rights};
+use crate::ops::{Draft, Failure, RunOptions, defaults, rights};
+
+const NO_ROOM: &str = "it has no room for the defaults that a cluster can go without, such as the termination handler's \
+    queue; to have them, print a policy for each --phase";
 
 #[derive(Args)]
 pub struct IamPolicy {
@@ -35,7 +38,7 @@ fn parse_account(text: &str) -> Result<String, &'static str> {
 impl IamPolicy {
     pub(super) async fn text(&self, global: &Global, interrupt: &Interrupt) -> Result<String, Failure> {
         let options = RunOptions { applying: !self.read_only, ..self.scope.options(global, interrupt)? };
-        let draft = super::draft(
+        let mut draft = super::draft(
             &self.files,
             global.named_cluster(self.cluster.as_ref())?,
             self.account.as_ref(),
@@ -50,8 +53,20 @@ impl IamPolicy {
                 .into());
         }
         let store = global.store_location(&draft.record.name);
-        let needs = rights::needs(&draft.configuration, &draft.record, &draft.policy, store.as_deref());
-        let (text, notes) = draft.configuration.platform.policy(&Needs { preflight: self.preflight, ..needs })?;
+        let policy = |draft: &Draft| {
+            let needs = rights::needs(&draft.configuration, &draft.record, &draft.policy, store.as_deref());
+            draft.configuration.platform.policy(&Needs { preflight: self.preflight, ..needs })
+        };
+        let (text, notes) = match policy(&draft) {
+            Ok(printed) => printed,
+            // A policy that fitted before a default came must still be printed. The apply goes without that default.
+            Err(too_long) => {
+                defaults::leave_out_optional(&mut draft)?;
+                let (text, mut notes) = policy(&draft).map_err(|_| too_long)?;
+                notes.push(NO_ROOM.to_owned());
+                (text, notes)
+            }
+        };
         notes.iter().for_each(|note| output::diagnostics(&Diagnostic::warning(note).into()));
         Ok(text)
     }

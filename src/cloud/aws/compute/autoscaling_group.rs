@@ -3,7 +3,7 @@ use aws_sdk_autoscaling::types::{self, Filter, LaunchTemplateSpecification, Tag}
 use super::group_parts::{self, Hook, WarmPool};
 use super::mixed_instances::Mix;
 use crate::cloud::aws::kind::prelude::*;
-use crate::resource::{Fields, RECORD_TAG, cluster_tag, compare};
+use crate::resource::{FaultClass, Fields, RECORD_TAG, cluster_tag, compare};
 use crate::value::{Map, Value, field};
 
 pub const LATEST: &str = "$Latest";
@@ -186,6 +186,22 @@ impl AutoscalingGroup {
         Ok(())
     }
 
+    /// AWS tries any template that a request names, and refuses one whose image was withdrawn. That must not hold up a
+    /// change of size, so a refused request is sent again without a template that has not changed.
+    async fn update_settings(&self, aws: &Aws, old: &Self) -> Outcome {
+        let call = configure!(aws.autoscaling.update_auto_scaling_group(), self);
+        let has_same_template = self.launch_template == old.launch_template
+            && self.pinned_version == old.pinned_version
+            && self.mix == old.mix;
+        match call.clone().send().await.map_err(Fault::from) {
+            Err(fault) if fault.code == "ValidationError" && fault.class == FaultClass::Fatal && has_same_template => {
+                call.set_launch_template(None).set_mixed_instances_policy(None).send().await?;
+                Ok(())
+            }
+            other => other.map(drop),
+        }
+    }
+
     async fn update_attachments(&self, aws: &Aws, old: &Self) -> Outcome {
         let (client, name, some) = (&aws.autoscaling, &self.name, |items: &[String]| Some(items.to_vec()));
         let (detach, attach) = changes(&old.target_groups, &self.target_groups);
@@ -324,7 +340,7 @@ impl Kind for AutoscalingGroup {
     async fn update(&self, aws: &Aws, old: &Self, job: &Job<'_>) -> Outcome {
         self.drop_warm_pool(aws, old).await?;
         if self.settings() != old.settings() {
-            configure!(aws.autoscaling.update_auto_scaling_group(), self).send().await?;
+            self.update_settings(aws, old).await?;
         }
         self.update_attachments(aws, old).await?;
         self.update_parts(aws, old).await?;
