@@ -1,6 +1,8 @@
 """The API server accepts each built-in addon from its real manifest, with the settings that were asked for."""
 
-from channel import ChannelTest, needs_shared, needs_upstream
+from channel import REPOSITORY, ChannelTest, kubectl, needs_shared, needs_upstream
+
+import yaml
 
 ROLES = {
     "serviceAccountIssuerDiscovery": {"discoveryStore": "s3://discovery/test", "enableAWSOIDCProvider": True},
@@ -48,6 +50,25 @@ class BuiltIn(ChannelTest):
         self.assertNotIn("insecureSkipTLSVerify", self.get("apiservice", "v1beta1.metrics.k8s.io")["spec"])
         # A served API with no pod behind it would slow every later call down.
         self.install(["node-bootstrap"], {})
+
+    @needs_shared
+    def test_the_optional_addons_that_need_no_certificate(self):
+        spec = yaml.safe_load((REPOSITORY / "tests/fixtures/production.yaml").read_text())["spec"]
+        self.install(["cluster-autoscaler", "load-balancer-controller", "iam-authenticator"], spec)
+        for name in ("cluster-autoscaler", "aws-load-balancer-controller"):
+            variables = self.pod_of("deployment", name)["containers"][0]["env"]
+            self.assertIn("AWS_ROLE_ARN", [variable["name"] for variable in variables])
+        # The webhooks have no pod behind them, and would refuse the other tests' objects.
+        self.install(["node-bootstrap"], {})
+
+    @needs_upstream("cert-manager")
+    def test_cert_manager_takes_the_metrics_servers_certificate(self):
+        spec = {"metricsServer": {"enabled": True, "insecure": False}, "certManager": {"enabled": True}}
+        self.install(["cert-manager"], spec)
+        # No pod runs here, so cert-manager's webhook would refuse the certificate for ever.
+        kubectl.kubectl("delete", "mutatingwebhookconfiguration,validatingwebhookconfiguration", "cert-manager-webhook")
+        self.install(["cert-manager", "metrics-server-certificate"], spec)
+        self.assertEqual(self.get("certificate", "metrics-server")["spec"]["secretName"], "metrics-server-tls")
 
     def test_node_local_dns(self):
         cache = {"enabled": True, "localIP": "169.254.25.10", "additionalConfig": "corp:53 {\n}\n"}

@@ -38,6 +38,12 @@ stringData: {password: "{{ randAlphaNum 16 }}", greeting: {{ .Values.greeting | 
 {apiVersion: example.com/v1, kind: Widget, metadata: {name: "{{ .Release.Name }}"}, sign: "="}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: "{{ .Release.Name }}"}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: "{{ .Release.Name }}-kept", annotations: {helm.sh/resource-policy: keep}}}
+{{- if .Values.refused }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: Not_A_Name}}
+{{- end }}
 {{- if .Values.extra }}
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ .Release.Name }}-extra"}}
@@ -103,6 +109,17 @@ class Charts(ChannelTest):
         self.reconcile(self.charts({}))
         self.assertEqual([self.get(kind, "one", "apps") for kind in ("secret", "widget", "clusterrole")], [None] * 3)
         self.assertTrue(self.get("crd", "widgets.example.com"))
+        self.assertTrue(self.get("secret", "one-kept", "apps"))
+
+    def test_a_chart_that_is_refused_runs_its_hook_once_and_spares_the_addon_that_it_replaces(self):
+        old = {"mine": "{apiVersion: v1, kind: ConfigMap, metadata: {name: mine, namespace: default}}"}
+        self.assertEqual(self.reconcile(self.charts({}) | old), {})
+        channel, hooks = self.charts({"four": {"greeting": "hi", "refused": True}}), set()
+        for _ in range(2):
+            self.assertIn("Not_A_Name", self.reconcile(channel)["chart-four"])
+            hooks.add(self.get("job", "four-pre-install", "apps")["metadata"]["uid"])
+        self.assertEqual(len(hooks), 1)
+        self.assertTrue(self.get("configmap", "mine", "default"))
 
     def test_a_chart_that_fails_is_reported_and_nothing_is_pruned(self):
         good = self.charts({"two": {"greeting": "hi", "extra": True}})

@@ -52,6 +52,11 @@ fn a_bad_chart_stops_the_run_at_its_own_line_and_an_unchanged_one_is_not_fetched
     assert!(!world.path(&format!("state/prov/clusters/{NAME}")).exists());
 
     let mut chart = good;
+    chart["values"] = json!({});
+    update(&chart, true).exits(1);
+    let mut terraform = world.command("update cluster -f cluster.yaml --target terraform --out tf");
+    world.run(terraform.env("PATH", &helm)).exits(1).says("greeting is required");
+
     chart["values"] = json!({"greeting": "hi", "monitored": true, "share": 0.5});
     chart["apiVersions"] = json!(["monitoring.coreos.com/v1"]);
     update(&chart, true).exits(0).says("addon/chart-web").says(r#""share": 0.5"#);

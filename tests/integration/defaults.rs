@@ -1,7 +1,8 @@
 //! kops's defaults: a new cluster has them, one from the first release is asked, and its policies still work.
 //!
 //! `tests/fixtures/first-release` holds what that release printed for `cluster.yaml` there: each phase's policy, and the
-//! record of `create -f`. `tasks.json` has the SHA-256 of each task in its `toolbox dump-models`.
+//! record of `create -f`. `tasks.json` has the SHA-256 of each task in its `toolbox dump-models`. `own-roles.yaml` has
+//! an iam policy of its own.
 
 use sha2::{Digest, Sha256};
 
@@ -115,6 +116,55 @@ fn the_policies_of_the_first_release_build_a_cluster_without_what_they_deny() {
         team.prov(&world, &format!("delete cluster {NAME} --phase {phase} --yes --max-task-duration 20s")).exits(0);
     }
     assert_eq!(world.inventory(), empty);
+}
+
+#[test]
+fn the_iam_policy_of_the_first_release_does_without_the_termination_handlers_role() {
+    let world = World::new();
+    world.aws("s3.create_bucket", json!({"Bucket": "discovery"}));
+    world.write("cluster.yaml", &fixture("own-roles.yaml"));
+    let team = world.user("iam", &serde_json::from_str(&fixture("own-roles-iam-policy.json")).unwrap());
+    let owner = world.user(
+        "owner",
+        &json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "*", "Resource": "*"}]}),
+    );
+    world.set_weather(json!({"rights": true}));
+    let update = "update cluster -f cluster.yaml --yes --max-task-duration 20s --phase";
+    team.prov(&world, &format!("{update} iam")).exits(0).says("without the termination handler's role");
+    team.prov(&world, &format!("{update} iam")).changes_nothing();
+    owner.prov(&world, &format!("{update} network,cluster")).exits(0).never_says("termination_queue");
+}
+
+#[test]
+fn changes_to_the_addons_that_cut_pods_off_are_warned_of() {
+    let (world, mut manifest) = (World::new(), Manifest::public());
+    manifest.spec["networking"] = json!({"cni": {}});
+    manifest.spec["kubeDNS"] = json!({"nodeLocalDNS": {"enabled": true}});
+    world.apply(&manifest).never_says("warning");
+    world
+        .update(&Manifest::public(), "")
+        .exits(0)
+        .says("this installs a pod network")
+        .says("this removes NodeLocal DNS");
+}
+
+#[test]
+fn the_operating_system_is_set_up_only_on_request() {
+    let (world, mut manifest) = (World::new(), Manifest::public());
+    manifest.spec["updatePolicy"] = json!("external");
+    manifest.spec["ntp"] = json!({"managed": true});
+    manifest.groups["nodes"]["updatePolicy"] = json!("automatic");
+    manifest.groups["nodes"]["machineType"] = json!("g5.xlarge");
+    manifest.groups["nodes"]["containerd"] = json!({"nvidiaGPU": {"enabled": true, "package": "nvidia-driver-570"}});
+    world.write("cluster.yaml", &manifest.yaml());
+    let file = |group: &str, path: &str| boot_file(&world, "-f cluster.yaml", group, path);
+    assert_eq!(file("control", "/etc/apt/apt.conf.d/99prov-updates"), "APT::Periodic::Enable \"0\";\n");
+    assert_eq!(file("nodes", "/etc/chrony/conf.d/prov.conf"), "server 169.254.169.123 prefer iburst\n");
+    let settings: Json = serde_json::from_str(&file("nodes", "/etc/prov/machine.json")).unwrap();
+    assert_eq!(
+        settings["packages"],
+        json!(["unattended-upgrades", "chrony", "nvidia-container-toolkit", "nvidia-driver-570"])
+    );
 }
 
 #[test]

@@ -66,6 +66,12 @@ fn a_withdrawn_image_warns_and_blocks_only_what_is_new() {
     world.apply(&manifest).says("was withdrawn");
     assert_eq!(launched_image(&world), image);
     world.update(&manifest, "").changes_nothing();
+    // AWS refuses a request that names the template, since it tries the image.
+    let names_template = |call: &Call| call.parameters.contains_key("LaunchTemplate.LaunchTemplateId");
+    world.proxy.intercept(move |call| names_template(call).then_some(Reply { status: 400, code: "ValidationError" }));
+    manifest.groups["nodes"]["maxSize"] = json!(3);
+    world.apply(&manifest);
+    assert_eq!(world.made("AutoScalingGroups", "group/nodes")["MaxSize"], 3);
     // No instance could start in the place of one that a roll terminates.
     world.prov(&format!("rolling-update cluster {NAME} --cloudonly --yes")).exits(1).says(&image).writes_nothing();
 

@@ -61,7 +61,7 @@ fn kopss_own_folder_is_not_taken_for_the_machines_files() {
 #[test]
 fn what_cannot_be_imported_is_named_and_nothing_is_stored() {
     let (world, mut manifest) = (World::new(), Manifest::public());
-    manifest.spec["karpenter"] = json!({"enabled": true});
+    manifest.spec["authorization"] = json!({"alwaysAllow": {}});
     in_folder(&world, &manifest);
     in_folder(&world, &Manifest { name: "other.example.com".into(), ..Manifest::public() });
     world.write("kops/other.example.com/instancegroup/stray", &manifest.yaml());
@@ -82,7 +82,7 @@ fn what_cannot_be_imported_is_named_and_nothing_is_stored() {
     world.write(&format!("kops/{NAME}/clusteraddons/default"), "kind: ConfigMap");
     world.write(&format!("kops/{NAME}/pki/ssh/public/admin/2c3d"), SSH_KEY);
     let ran = world.prov(&format!("import cluster --name {NAME} --from kops --allow-unsupported")).exits(0);
-    ran.says("Karpenter is not installed")
+    ran.says("requests are authorized by RBAC")
         .says("clusteraddons/default are not imported")
         .says("SSH key is not imported: there are 2");
     world.prov(&format!("get ig --name {NAME}")).exits(0).says("nodes");

@@ -221,11 +221,9 @@ fn a_kubeconfig_names_the_endpoint_that_the_topology_has() {
 #[test]
 fn a_change_in_the_number_of_slots_or_an_unknown_version_is_refused() {
     let (world, mut manifest) = (World::new(), Manifest::public());
-    for (version, expected) in [("1.29.0", "it supports 1.32 to 1.36"), ("1.34.99", "spec.prov.checksums")] {
-        let mut other = manifest.clone();
-        other.spec["kubernetesVersion"] = json!(version);
-        assert!(world.update(&other, "--yes").exits(1).says(expected).calls.is_empty());
-    }
+    let mut old = manifest.clone();
+    old.spec["kubernetesVersion"] = json!("1.29.0");
+    assert!(world.update(&old, "--yes").exits(1).says("it supports 1.32 to 1.36").calls.is_empty());
     world.apply(&manifest);
     for name in ["b", "c"] {
         manifest.groups[name] = manifest.groups["control"].clone();

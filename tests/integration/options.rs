@@ -28,6 +28,13 @@ fn production() -> Manifest {
     manifest
 }
 
+/// Turns off the two defaults that use optional calls.
+fn without_options(mut manifest: Manifest) -> Manifest {
+    manifest.spec["nodeTerminationHandler"] = json!({"enabled": false});
+    manifest.spec["prov"] = json!({"enabledMetrics": []});
+    manifest
+}
+
 fn prepared() -> World {
     let world = World::new();
     world.aws("s3.create_bucket", json!({"Bucket": "discovery"}));
@@ -121,7 +128,7 @@ fn every_option_is_built_and_goes_when_it_leaves_the_manifest() {
     assert!(autoscaler.contains(&format!("--nodes=0:3:spot.{NAME}")) && !autoscaler.contains(":fixed."));
     assert!(autoscaler.contains(&format!(":role/cluster-autoscaler.kube-system.sa.{NAME}")));
 
-    let plain = Manifest::private();
+    let plain = without_options(Manifest::private());
     world.update(&plain, "--yes --prune").exits(0);
     world.apply(&plain).changes_nothing();
     let nodes = group(&world, "nodes");
@@ -179,7 +186,7 @@ fn the_issuer_is_in_doubt_without_the_revision_that_was_applied() {
 
 #[test]
 fn a_cluster_with_no_option_calls_none_and_is_granted_none() {
-    let (world, manifest) = (World::new(), Manifest::public());
+    let (world, manifest) = (World::new(), without_options(Manifest::public()));
     let runs = [world.apply(&manifest), world.update(&manifest, "").changes_nothing(), world.delete("").exits(0)];
     let mut actions: Vec<String> = runs.iter().flat_map(|ran| &ran.calls).map(|call| call.action.clone()).collect();
     actions.extend(
@@ -341,11 +348,11 @@ fn terraform_takes_every_option() {
 #[test]
 fn check_lists_what_a_manifest_would_lose() {
     let (world, mut manifest) = (World::new(), Manifest::public());
-    overlay(&mut manifest.spec, &json!({"networking": {"cilium": {}}, "nonMasqueradeCIDR": "::/0"}));
+    overlay(&mut manifest.spec, &json!({"networking": {"kuberouter": {}}, "nonMasqueradeCIDR": "::/0"}));
     world.write("cluster.yaml", &manifest.yaml());
     for (flag, code, opening) in [("", 1, "it would lose 2 fields"), ("--allow-unsupported", 0, "It loses 2 fields")] {
         let ran = world.prov(&format!("check -f cluster.yaml {flag}")).exits(code).says(opening);
-        ran.says("`spec.networking.cilium`: no pod network is installed")
+        ran.says("`spec.networking.kuberouter`: no pod network is installed")
             .says("`spec.nonMasqueradeCIDR`: it is 100.64.0.0/10");
     }
 }

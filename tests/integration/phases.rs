@@ -19,8 +19,12 @@ fn writes(runs: &[Ran]) -> Vec<String> {
                 })
             };
             let stable = call.parameters.iter().filter(|(name, _)| !name.ends_with("UserData") && !is_record(name));
-            let stable: BTreeSet<String> =
-                stable.map(|(name, value)| format!("{name}={}", random.replace_all(value, "*"))).collect();
+            // SQS and EventBridge take one JSON document, whose keys come in any order.
+            let sorted =
+                |name: &str| serde_json::from_str::<Json>(name).map_or(name.to_owned(), |json| json.to_string());
+            let stable: BTreeSet<String> = stable
+                .map(|(name, value)| random.replace_all(&format!("{}={value}", sorted(name)), "*").into())
+                .collect();
             format!("{} {stable:?}", call.action)
         })
         .collect();

@@ -46,8 +46,13 @@ fn what_cannot_work_is_named_at_its_line() {
     for (spec, nodes, code, expected) in [
         (json!({"kubelet": {"clusterDNS": "169.254.20.10"}}), json!({}), 0, "set `kubeDNS.nodeLocalDNS.enabled: true`"),
         (json!({}), json!({"kubelet": {"clusterDNS": "10.9.9.9"}}), 0, "nothing that prov installs serves DNS"),
-        (json!({"kubeScheduler": {"featureGates": {"EphemeralContainers": "true"}}}), json!({}), 1, "no longer has"),
-        (json!({}), json!({"kubelet": {"featureGates": {"DynamicKubeletConfig": true}}}), 1, "no longer has"),
+        (
+            json!({"kubeScheduler": {"featureGates": {"EphemeralContainers": "true"}}}),
+            json!({}),
+            0,
+            "prov leaves it out",
+        ),
+        (json!({}), json!({"kubelet": {"featureGates": {"DynamicKubeletConfig": false}}}), 1, "no longer has"),
         (json!({"kubeAPIServer": {"enableAdmissionPlugins": ["PodSecurityPolicy"]}}), json!({}), 1, "admission plugin"),
         (json!({}), json!({"image": "075585003325/Flatcar-stable-4230.2.1-hvm"}), 1, "cannot run on this image"),
         (json!({}), json!({"image": "137112412989/al2023-ami-2023.8"}), 0, "too old for prov's agent"),

@@ -296,6 +296,8 @@ fn an_interrupt_exits_130_and_the_same_command_goes_on() {
 #[test]
 fn reads_do_not_grow_with_groups_and_a_changed_object_is_still_seen() {
     let (world, mut manifest) = (World::new(), Manifest::public());
+    // The handler gives each group a lifecycle hook, and AWS lists those only group by group.
+    manifest.spec["nodeTerminationHandler"] = json!({"enabled": false});
     world.apply(&manifest);
     let few = world.update(&manifest, "").changes_nothing().calls.len();
     (0..8).for_each(|n| manifest.groups[format!("more-{n}")] = manifest.groups["nodes"].clone());

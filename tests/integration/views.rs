@@ -108,7 +108,7 @@ fn explain_describes_fields_kinds_and_flags() {
     }
     explain("spec.subnets[0].type").exits(0).says("Public | Private | Utility");
     explain("cluster.spec.api.loadBalancer").exits(0).says("  sslPolicy").says("kops also has: idleTimeoutSeconds");
-    explain("spec.karpenter").exits(0).says("does not implement");
+    explain("spec.gossipConfig").exits(0).says("does not implement");
     explain("spec.networkCDIR").exits(1).says("did you mean `spec.networkCIDR`?");
     explain("aws.vpc.cidr").exits(0).says("cannot change");
     explain("features").exits(0).says("SessionManager");
