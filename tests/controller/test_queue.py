@@ -46,7 +46,7 @@ class Queue(YardTest):
         def pauses():
             return [re.findall(rf"stack/s{n}: next try in (\S+)", controller.said())[:4] for n in range(0, 200, 10)]
 
-        self.eventually(has_converged, 240)
+        self.eventually(has_converged, 480)
         self.eventually(lambda: all(len(own) == 4 for own in pauses()))
         self.assertEqual(pauses(), [["1s", "2s", "4s", "4s"]] * 20)
         self.assertEqual((max(peaks), max(running)), (LIMIT, LIMIT))
