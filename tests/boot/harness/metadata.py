@@ -48,6 +48,8 @@ class Metadata:
             return Response(status=401)
         value = {
             "instance-id": machine.id,
+            # The default type, which is what the tests' groups have.
+            "instance-type": "t3.medium",
             "autoscaling/target-lifecycle-state": "Warmed:Stopped" if machine.id in WARM else "InService",
             "local-ipv4": machine.address,
             "placement/availability-zone": machine.zone,
