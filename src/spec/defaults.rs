@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumIter, IntoEnumIterator};
 
 /// The names are stored, and models read them from `cluster.defaults`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, EnumIter)]
 #[serde(rename_all = "kebab-case")]
 pub enum KopsDefault {
     BastionLoadBalancer,
@@ -27,21 +28,7 @@ pub type Defaults = BTreeSet<KopsDefault>;
 impl KopsDefault {
     /// What a new cluster gets.
     pub fn all() -> Defaults {
-        use KopsDefault::*;
-        Defaults::from([
-            BastionLoadBalancer,
-            NoAnonymousRequests,
-            EtcdBackups,
-            TerminationHandler,
-            TerminationHandlerRole,
-            ShutdownGracePeriod,
-            StorageClasses,
-            VolumeKeys,
-            DnsAutoscaler,
-            Sysctls,
-            GroupMetrics,
-            SupportedContainerd,
-        ])
+        Self::iter().collect()
     }
 
     /// What accepting it changes.
