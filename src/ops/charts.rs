@@ -92,7 +92,7 @@ async fn check_one(release: &str, chart: &Chart, kubernetes_version: &str) -> Re
         return Err(Problem::new("checksum", message, "if that is the archive that you mean, correct `checksum`"));
     }
     std::fs::write(home.path().join("values.json"), &chart.values_text)?;
-    let arguments = [
+    let mut arguments = vec![
         "template".to_owned(),
         release.to_owned(),
         archive.display().to_string(),
@@ -100,7 +100,6 @@ async fn check_one(release: &str, chart: &Chart, kubernetes_version: &str) -> Re
         format!("--namespace={}", chart.namespace.as_deref().unwrap_or_default()),
         format!("--kube-version={kubernetes_version}"),
     ];
-    let mut arguments = arguments.to_vec();
     arguments.extend(chart.api_versions.iter().map(|version| format!("--api-versions={version}")));
     helm(home.path(), &arguments).await?.map_err(|cause| {
         let message = format!("the chart `{}` does not render: {cause}", chart.chart);

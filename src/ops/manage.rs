@@ -51,6 +51,16 @@ pub async fn with_manifests(
     Ok((record, warnings))
 }
 
+/// Fails if the store has a cluster of this name. `advice` says what to do instead.
+pub async fn check_is_new(store: &Store, name: &str, advice: &str) -> Result<(), Diagnostics> {
+    if store.load(name).await?.is_some() {
+        return Err(Diagnostic::error(format!("cluster `{name}` is already in {}", store.location))
+            .help(advice)
+            .into());
+    }
+    Ok(())
+}
+
 /// With a Cluster or a Stack among the manifests, the record may be new. So it is for a bad name, which their check reports.
 pub async fn load_for(store: &Store, name: &str, given: &[Manifest]) -> Result<ClusterRecord, Diagnostics> {
     let mut record = match given.iter().any(|manifest| manifest.kind.is_head()) {

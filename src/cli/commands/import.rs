@@ -45,12 +45,7 @@ impl Import {
             return Ok(Success::Done);
         }
         let store = global.store_of(&name).await?;
-        if store.load(&name).await?.is_some() {
-            let message = format!("cluster `{name}` is already in {}", store.location);
-            return Err(Diagnostic::error(message)
-                .help("print the manifests with --dry-run, and use `replace -f`")
-                .into());
-        }
+        manage::check_is_new(&store, &name, "print the manifests with --dry-run, and use `replace -f`").await?;
         let checked = manage::with_manifests(&store, &name, &manifests, Mode::Create, &global.customization()).await;
         let (mut record, warnings) = checked.map_err(|mut errors| {
             let help = "save the manifests with --dry-run, mend them, and store them with `create -f`";

@@ -99,12 +99,7 @@ impl CreateCluster {
             return Ok(Success::Done);
         }
         let store = global.store_of(&name).await?;
-        if store.load(&name).await?.is_some() {
-            let message = format!("cluster `{name}` is already in {}", store.location);
-            return Err(Diagnostic::error(message)
-                .help("change it with `edit`, and apply it with `update cluster`")
-                .into());
-        }
+        manage::check_is_new(&store, &name, "change it with `edit`, and apply it with `update cluster`").await?;
         if ops::kops_store::has_cluster(&store, &name).await {
             let warning = Diagnostic::warning(format!("kops has a cluster `{name}` in {} too", store.location));
             output::diagnostics(
