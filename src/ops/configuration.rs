@@ -169,7 +169,7 @@ impl Configuration {
     pub(super) fn follow(&mut self, record: &ClusterRecord) -> Result<(), Diagnostics> {
         if let Some(spec) = &self.spec {
             let denied = &record.denied_defaults & &spec.cluster.defaults;
-            self.inputs.insert("groups".into(), super::defaults::groups_without(&denied, spec, &self.resolved));
+            self.inputs.insert("groups".into(), super::denied_defaults::groups_without(&denied, spec, &self.resolved));
             self.inputs.insert("denied_defaults".into(), Value::of(&denied));
             self.inputs.insert("fetched_checksums".into(), Value::of(&record.checksums));
         }

@@ -8,6 +8,7 @@ mod checksums;
 pub mod cloudinit;
 mod configuration;
 pub mod defaults;
+pub mod denied_defaults;
 mod download;
 mod draft;
 mod features;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::draft::{self, Draft, RunOptions};
 use super::providers::{Clients, Providers};
 use super::{
-    Configuration, Failure, bookkeeping, charts, checksums, defaults, issuer, retirement, revisions, shared_vpc,
+    Configuration, Failure, bookkeeping, charts, checksums, denied_defaults, issuer, retirement, revisions, shared_vpc,
     withdrawn_images,
 };
 use crate::cloud::Site;
@@ -16,11 +16,11 @@ use crate::keys::{KeyStore, KeyTasks};
 use crate::plan::{self, Action, Goal, Inventory, Plan, Policy, Request, Step};
 use crate::plugin::Plugins;
 use crate::resource::{Lifecycle, Phase, Query, Role, Wanted};
-use crate::spec::{KopsDefault, Manifest, ManifestKind};
+use crate::spec::{Manifest, ManifestKind};
 use crate::store::{ClusterRecord, HandsOff, Store};
 
 /// How long lists are given to catch up with a run that has just ended.
-const SECOND_LOOK: Duration = Duration::from_secs(3);
+pub(super) const SECOND_LOOK: Duration = Duration::from_secs(3);
 
 /// A dying cluster can make more, so a delete reads the cloud again until nothing is left. Lists can be behind, so each
 /// read comes this many seconds after the round before it.
@@ -116,16 +116,11 @@ impl<'a> Run<'a> {
 
     /// Goes without the termination handler's queue if the manifest has not asked for it and it cannot be read.
     async fn plan_with_permitted_defaults(&mut self, mut seen: (Inventory, Query)) -> Result<Plan, Failure> {
-        if defaults::is_queue_denied(&self.record, &seen.0) && self.go_without(KopsDefault::TerminationHandler) {
+        if self.go_without_unreadable_queue(&seen.0) {
             self.configuration.follow(&self.record)?;
             seen = self.read().await?;
         }
         self.plan_from(seen).await
-    }
-
-    /// Returns whether the cluster had the default until now.
-    fn go_without(&mut self, default: KopsDefault) -> bool {
-        self.configuration.spec.as_ref().is_some_and(|spec| defaults::deny(&mut self.record, spec, default))
     }
 
     /// Whether the plan is what lists that are behind would lead to: something that was made is missing, or is seen
@@ -242,9 +237,7 @@ impl<'a> Run<'a> {
         warnings.append(super::versions::warnings(self));
         if let Some(spec) = self.configuration.spec.as_ref().filter(|_| self.options.goal == Goal::Converge) {
             warnings.append(super::addons::warnings(&self.plan));
-            for default in self.record.denied_defaults.intersection(&spec.cluster.defaults) {
-                warnings.push(defaults::warning(*default, &self.record.name));
-            }
+            warnings.append(denied_defaults::warnings(&self.record, spec));
         }
         let is_shared_work =
             self.options.phases.len() < Phase::ALL.len() || std::env::var_os("CI").is_some_and(|ci| !ci.is_empty());
@@ -268,59 +261,8 @@ impl<'a> Run<'a> {
         errors.check().map_err(if is_refused { Failure::Error } else { Failure::Lifecycle })
     }
 
-    /// Carries out the plan. If a write that only a default asks for is denied, it tries again without that default.
-    pub async fn apply(&mut self, observer: &dyn Observer) -> Result<Report, Failure> {
-        let pending = defaults::Pending::new(observer, &self.plan, &self.record);
-        let mut report = self.apply_plan(&pending).await?;
-        let finished = self.finish_without_denied_defaults(&mut report).await;
-        pending.release(&report);
-        finished.map(|()| report)
-    }
-
-    /// Rewrites the report if the second try succeeds. Otherwise the defaults were not the cause, and are kept.
-    async fn finish_without_denied_defaults(&mut self, report: &mut Report) -> Result<(), Failure> {
-        let step_of = |operation: &usize| &self.plan.steps[self.plan.operations[*operation].step];
-        let suspects: Option<BTreeSet<KopsDefault>> =
-            report.denials.iter().map(|operation| defaults::behind(step_of(operation), &self.record)).collect();
-        let (denied_before, locators) = (self.record.denied_defaults.clone(), self.record.locators.clone());
-        let mut suspects = suspects.filter(|_| self.options.goal == Goal::Converge).unwrap_or_default();
-        suspects.retain(|default| self.go_without(*default));
-        let Some(first) = suspects.first() else { return Ok(()) };
-
-        let shown = self.plan.clone();
-        let second = self.apply_again().await;
-        let outputs = std::mem::replace(&mut self.plan, shown).outputs;
-        if !second.as_ref().is_ok_and(Report::is_complete) {
-            self.record.denied_defaults = denied_before;
-            self.record.locators.extend(locators);
-            return Ok(self.store.save(&mut self.record).await?);
-        }
-        self.plan.outputs = outputs;
-        for (operation, ending) in &mut report.endings {
-            let step = &self.plan.steps[self.plan.operations[*operation].step];
-            let is_gone = self.configuration.graph.position(&step.id).is_none() && step.action != Action::Delete;
-            if is_gone || report.denials.contains(operation) {
-                let default = defaults::behind(step, &self.record).unwrap_or(*first);
-                let Diagnostic { message, help, .. } = defaults::warning(default, &self.record.name);
-                *ending = Event::Denied(format!("{message}; {help}"));
-            } else if !matches!(ending, Event::Done(_) | Event::Denied(_)) {
-                *ending = Event::Done(Duration::ZERO);
-            }
-        }
-        Ok(())
-    }
-
-    async fn apply_again(&mut self) -> Result<Report, Failure> {
-        self.configuration.follow(&self.record)?;
-        self.replan_after(Duration::ZERO).await?;
-        if self.is_surprised() {
-            self.replan_after(SECOND_LOOK).await?;
-        }
-        Box::pin(self.apply(&defaults::Unobserved)).await
-    }
-
     /// The record is stored first: whatever a run that dies has made can then be found again.
-    async fn apply_plan(&mut self, observer: &dyn Observer) -> Result<Report, Failure> {
+    pub(super) async fn apply_plan(&mut self, observer: &dyn Observer) -> Result<Report, Failure> {
         self.check()?;
         if self.options.consent.prune && self.options.phases.contains(&Phase::Cluster) {
             self.record.manifests.retain(|stored| !stored.left);

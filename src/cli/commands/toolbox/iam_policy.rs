@@ -5,7 +5,7 @@ use crate::cli::flags::{Files, Scope};
 use crate::cli::output;
 use crate::cloud::needs::Needs;
 use crate::diag::Diagnostic;
-use crate::ops::{Draft, Failure, RunOptions, defaults, rights};
+use crate::ops::{Draft, Failure, RunOptions, denied_defaults, rights};
 
 const NO_ROOM: &str = "it has no room for the defaults that a cluster can go without, such as the termination handler's \
     queue; to have them, print a policy for each --phase";
@@ -61,7 +61,7 @@ impl IamPolicy {
             Ok(printed) => printed,
             // A policy that fitted before a default came must still be printed. The apply goes without that default.
             Err(too_long) => {
-                defaults::leave_out_optional(&mut draft)?;
+                denied_defaults::leave_out_optional(&mut draft)?;
                 let (text, mut notes) = policy(&draft).map_err(|_| too_long)?;
                 notes.push(NO_ROOM.to_owned());
                 (text, notes)
