@@ -1,5 +1,6 @@
 //! All that the commands need of a cloud.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -7,7 +8,7 @@ use async_trait::async_trait;
 use super::needs::Needs;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::exec::Runner;
-use crate::plan::Plan;
+use crate::plan::{Plan, Step};
 use crate::resource::{Catalog, Cloud, Found, Outcome, Owner, Phase};
 use crate::roll::Fleet;
 use crate::store::{Backend, StoreError};
@@ -66,10 +67,32 @@ pub trait Connection: Cloud {
 /// One phase of a plan, for `--preflight`.
 pub struct Inspection<'a> {
     pub plan: &'a Plan,
+    /// The ids of the steps that the apply leaves out if they are denied, since only a default asks for them.
+    pub optional: &'a BTreeSet<&'a str>,
     pub phase: Phase,
     pub owner: &'a Owner,
     pub needs: &'a Needs,
     /// The role that will apply it, which may be another than a preview's.
     pub role: Option<&'a str>,
     pub runner: &'a Runner,
+}
+
+impl Inspection<'_> {
+    pub fn is_optional(&self, step: &Step) -> bool {
+        self.optional.contains(step.id.as_str())
+    }
+
+    /// What is known of the step's resource.
+    pub fn values_of<'s>(&'s self, step: &'s Step) -> Option<&'s Map> {
+        self.plan.outputs.get(&step.id).or(step.found.as_ref().map(|found| &found.values))
+    }
+
+    /// What to report when the credentials lack a right that the step surely needs.
+    pub fn denial(&self, step: &Step, message: String) -> Diagnostic {
+        if self.is_optional(step) {
+            Diagnostic::warning(format!("{message}; only a default asks for it, so the cluster will go without"))
+        } else {
+            Diagnostic::error(message)
+        }
+    }
 }

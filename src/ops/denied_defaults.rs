@@ -4,6 +4,7 @@
 //! default. That leaves the tasks of earlier phases alone: the other teams' resources must stay as they made them.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::run::SECOND_LOOK;
@@ -122,6 +123,17 @@ impl Run<'_> {
     /// Returns whether the cluster had the default until now.
     fn go_without(&mut self, optional: Optional) -> bool {
         self.configuration.spec.as_ref().is_some_and(|spec| optional.deny(&mut self.record, spec))
+    }
+
+    /// The ids of the steps that make what only a default asks for. The apply can do without them.
+    pub(super) fn optional_steps(&self) -> BTreeSet<&str> {
+        let Some(spec) = &self.configuration.spec else { return BTreeSet::new() };
+        let is_optional = |step: &&Step| match Optional::behind(step, &self.record) {
+            // Only the metrics can be left out, and not the group.
+            Some(Optional { default: KopsDefault::GroupMetrics, .. }) | None => false,
+            Some(Optional { default, .. }) => step.action == Action::Create && spec.cluster.defaults.contains(&default),
+        };
+        self.plan.steps.iter().filter(is_optional).map(|step| step.id.as_str()).collect()
     }
 
     /// Returns whether the queue is given up. One that has been built never is, just because a run cannot read it.

@@ -20,10 +20,12 @@ pub async fn check(run: &Run<'_>) -> Diagnostics {
     let needs =
         &super::rights::needs(&run.configuration, &run.record, &Policy { applying: true, ..run.policy.clone() }, None);
     let (runner, owner) = (&Runner::new(timing, run.options.interrupt.clone()), &run.record.owner());
+    let optional = &run.optional_steps();
     let inspect = async |phase| {
         let settings = &run.configuration.settings;
         let role = run.options.identity.on(&settings.site.cloud).for_phase(&settings.roles, phase, true);
-        run.cloud.clients.of(phase).preflight(&Inspection { plan: &run.plan, phase, owner, needs, role, runner }).await
+        let inspection = Inspection { plan: &run.plan, optional, phase, owner, needs, role, runner };
+        run.cloud.clients.of(phase).preflight(&inspection).await
     };
     let mut findings = Diagnostics::default();
     join_all(Phase::ALL.map(inspect)).await.into_iter().for_each(|more| findings.append(more));

@@ -11,6 +11,7 @@ use crate::diag::{Diagnostic, Diagnostics};
 use crate::exec::Stop;
 use crate::plan::Step;
 use crate::resource::{Lifecycle, Mark, Record};
+use crate::value::field;
 
 pub async fn check(aws: &Aws, inspection: &Inspection<'_>) -> Diagnostics {
     let quotas = join_all(QUOTAS.iter().map(|quota| inspection.quota(aws, quota)));
@@ -32,14 +33,14 @@ impl Inspection<'_> {
         let (phase, mut findings) = (self.phase, Diagnostics::default());
         let is_checked =
             |step: &&Step| step.phase == phase && step.action.writes() && !step.schema.write_actions.is_empty();
-        // One change stands for all of its kind and action.
+        // One change stands for all of its kind and action. A policy from before a default covers only the others.
         let samples: BTreeMap<_, &Step> = self
             .plan
             .steps
             .iter()
             .rev()
             .filter(is_checked)
-            .map(|step| ((step.schema.kind, step.action), step))
+            .map(|step| ((step.schema.kind, step.action, self.is_optional(step)), step))
             .collect();
         if samples.is_empty() {
             return Ok(findings);
@@ -56,13 +57,14 @@ impl Inspection<'_> {
         for step in samples.values() {
             let (cluster, cluster_id) = (self.owner.name.clone(), self.owner.id.clone());
             let mark = Mark { cluster, cluster_id, task: step.id.clone(), phase, record: Record::default() };
-            let ask = async || self.needs.simulate(aws, &principal, step.schema.kind, step.action, &mark).await;
+            let name = self.values_of(step).and_then(|values| field(values, "name").as_str());
+            let ask = async || self.needs.simulate(aws, &principal, step, name, &mark).await;
             let verdict = self.runner.retry("iam", ask, drop).await?;
             let lack = |actions: &[&str], verb: &str| {
                 format!("{principal} may not {}, which `{}` {verb}", actions.join(", "), step.id)
             };
             if !verdict.needed.is_empty() && step.lifecycle == Lifecycle::Sync {
-                findings.push(Diagnostic::error(lack(&verdict.needed, "needs")).help(&help));
+                findings.push(self.denial(step, lack(&verdict.needed, "needs")).help(&help));
             } else if !(verdict.needed.is_empty() && verdict.possible.is_empty()) {
                 findings.push(
                     Diagnostic::warning(lack(&[verdict.needed, verdict.possible].concat(), "may need")).help(&help),

@@ -85,17 +85,17 @@ async fn check_rights(
     steps: &[&Step],
     findings: &mut Diagnostics,
 ) -> Result<(), Stop> {
-    let Inspection { plan, phase, runner, .. } = inspection;
-    // One change stands for all of its kind.
-    let samples: BTreeMap<_, &Step> = steps.iter().rev().map(|step| (step.schema.kind, *step)).collect();
+    let Inspection { phase, runner, .. } = inspection;
+    // One change stands for all of its kind, but an optional one does not stand for one that is required.
+    let samples: BTreeMap<_, &Step> =
+        steps.iter().rev().map(|step| ((step.schema.kind, inspection.is_optional(step)), *step)).collect();
     for step in samples.values().filter(|step| !step.schema.write_actions.is_empty()) {
         if inspection.role != gce.role.as_deref() {
             return Err(
                 Fault::fatal("Google tells only the caller's own rights, and another account will apply it").into()
             );
         }
-        let (values, wanted) =
-            (plan.outputs.get(&step.id).or(step.found.as_ref().map(|found| &found.values)), step.schema.write_actions);
+        let (values, wanted) = (inspection.values_of(step), step.schema.write_actions);
         let project = values.and_then(home).unwrap_or(gce.project.clone());
         let call = Api::Projects.post(format!("projects/{project}:testIamPermissions"), json!({"permissions": wanted}));
         let held = runner.retry("iam", async || gce.send(call.clone()).await, drop).await?["permissions"].texts();
@@ -109,7 +109,7 @@ async fn check_rights(
             let verb = if is_certain { "needs" } else { "may need" };
             let message =
                 format!("the credentials lack {} in {project}, which `{}` {verb}", lacking.join(", "), step.id);
-            let finding = if is_certain { Diagnostic::error(message) } else { Diagnostic::warning(message) };
+            let finding = if is_certain { inspection.denial(step, message) } else { Diagnostic::warning(message) };
             findings.push(finding.help(format!(
                 "`prov toolbox iam-policy --phase {phase}` prints a role that has all that the phase needs"
             )));

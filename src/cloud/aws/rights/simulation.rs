@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use super::{Duty, Needs, Scope, is_removal, operation, service, texts};
 use crate::cloud::aws::Aws;
-use crate::plan::Action;
+use crate::plan::{Action, Step};
 use crate::resource::{Mark, Outcome, Tags};
 
 pub(super) const ACTION: &str = "iam:SimulatePrincipalPolicy";
@@ -40,12 +40,12 @@ fn actions_of(declared: &[&'static str], change: Action) -> (Vec<&'static str>, 
 type Probe = (String, BTreeMap<String, Vec<String>>);
 
 impl Needs {
-    fn probe(&self, duty: &Duty, action: &str, scopes: &[Scope]) -> Probe {
-        let name = texts(duty.own(), "name").pop_first().unwrap_or_default();
+    fn probe(&self, duty: &Duty, action: &str, scopes: &[Scope], name: &str) -> Probe {
+        let is_named = |arn: &&String| arn.rsplit(['/', ':']).next() == Some(name);
         let listed = scopes.iter().find_map(|scope| match operation(action) {
             name if service(action) == "s3" && name.contains("Object") => scope.resources.last(),
             _ if service(action) == "ec2" && duty.schema.parent_kind() != Some("aws.subnet") => None,
-            _ => scope.resources.first(),
+            _ => scope.resources.iter().find(is_named).or(scope.resources.first()),
         });
         let resource = match (listed, duty.schema.kind) {
             (Some(listed), _) => listed.replace('*', "x"),
@@ -71,17 +71,19 @@ impl Needs {
         (resource, context)
     }
 
-    /// What `principal` lacks for a change to a resource of the kind that carries `mark`.
+    /// What `principal` lacks for the step. Its resource carries `mark`, and has `name` if that is known.
     pub async fn simulate(
         &self,
         aws: &Aws,
         principal: &str,
-        kind: &str,
-        change: Action,
+        step: &Step,
+        name: Option<&str>,
         mark: &Mark,
     ) -> Outcome<Verdict> {
-        let Some(duty) = self.duty(kind) else { return Ok(Verdict::default()) };
-        let (possible, needed) = actions_of(duty.schema.write_actions, change);
+        let Some(duty) = self.duty(step.schema.kind) else { return Ok(Verdict::default()) };
+        let any_name = texts(duty.own(), "name").pop_first().unwrap_or_default();
+        let name = name.unwrap_or(&any_name);
+        let (possible, needed) = actions_of(duty.schema.write_actions, step.action);
         let tags = mark.owner_tags(&Tags::new());
         let mut calls = BTreeMap::<Probe, Vec<&'static str>>::new();
         for action in possible.into_iter().filter(|action| duty.may_call(action)) {
@@ -89,7 +91,7 @@ impl Needs {
             if scopes.is_empty() {
                 continue;
             }
-            let (resource, mut context) = self.probe(duty, action, &scopes);
+            let (resource, mut context) = self.probe(duty, action, &scopes, name);
             for (prefix, (key, value)) in ["aws:RequestTag", "aws:ResourceTag"]
                 .iter()
                 .flat_map(|prefix| tags.iter().map(move |tag| (prefix, tag)))
@@ -110,7 +112,7 @@ impl Needs {
             }
         }
         // An update uses one of them at least.
-        if change == Action::Update && allowed == 0 {
+        if step.action == Action::Update && allowed == 0 {
             std::mem::swap(&mut verdict.needed, &mut verdict.possible);
         }
         Ok(verdict)
