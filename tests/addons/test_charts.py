@@ -2,6 +2,7 @@
 
 import json
 import time
+from unittest import mock
 
 from channel import ChannelTest, ledger, sha256
 from helm import archive
@@ -174,3 +175,15 @@ class Charts(ChannelTest):
         self.api.call("PATCH", f"{ledger.LEASES}/{ledger.LEASE}", lease(ledger.LEASE_SECONDS + 5))
         self.reconcile(channel)
         self.assertTrue(self.get("configmap", "three", "apps"))
+
+    def test_the_lease_is_renewed_while_an_addon_takes_long(self):
+        def renewed():
+            return self.api.call("GET", f"{ledger.LEASES}/{ledger.LEASE}")["spec"]["renewTime"]
+
+        with mock.patch.object(ledger, "LEASE_SECONDS", 3), ledger.lease(self.api) as hold:
+            self.assertTrue(hold())
+            taken, deadline = renewed(), time.monotonic() + 60
+            while renewed() == taken and time.monotonic() < deadline:
+                time.sleep(0.2)
+            self.assertGreater(renewed(), taken)
+        self.assertIsNone(self.api.find(f"{ledger.LEASES}/{ledger.LEASE}"))

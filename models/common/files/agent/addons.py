@@ -62,8 +62,8 @@ def pending(channel: dict[str, bytes], ledgers: dict[str, Ledger]) -> list[str]:
     def is_applied(name: str) -> bool:
         return name in ledgers and ledgers[name].sha256 == digest(channel[name]) and not ledgers[name].error
 
-    # Nodes are not ready without the first two, so those do not wait for the others' downloads.
-    first = ("cloud-controller", "pod-network")
+    # Nodes do not join or turn ready without these, so they do not wait for the others' downloads.
+    first = ("cloud-controller", "node-bootstrap", "pod-network")
     return sorted((name for name in channel if not is_applied(name)), key=lambda name: name not in first)
 
 

@@ -3,12 +3,13 @@
 import contextlib
 import json
 import socket
+import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from https import Client, Refused
-from machine import Json
+from machine import Json, Problem, log
 
 LEDGERS = "/api/v1/namespaces/kube-system/configmaps"
 LABEL = "prov/addon"
@@ -77,17 +78,32 @@ def take_lease(api: Client) -> bool:
 def lease(api: Client) -> Iterator[Callable[[], bool]]:
     """Lets one control-plane node apply at a time, so that a chart's random values all come from one rendering.
 
-    It gives a function that takes or renews the lease, and says whether this node holds it.
+    It gives a function that takes or renews the lease, and says whether this node holds it. A thread renews it too,
+    since one download from a host that does not answer can outlast it.
     """
     is_held = False
+    turn, is_over = threading.Lock(), threading.Event()
 
     def hold() -> bool:
         nonlocal is_held
-        is_held = take_lease(api)
-        return is_held
+        with turn:
+            is_held = take_lease(api)
+            return is_held
 
+    def keep_renewing() -> None:
+        while not is_over.wait(LEASE_SECONDS / 6):
+            try:
+                if is_held:
+                    hold()
+            except Problem as error:
+                log.warning("cannot renew the addons' lease: %s", error)
+
+    renewer = threading.Thread(target=keep_renewing)
+    renewer.start()
     try:
         yield hold
     finally:
+        is_over.set()
+        renewer.join()
         if is_held:
             api.call("DELETE", f"{LEASES}/{LEASE}")
