@@ -121,6 +121,19 @@ class Charts(ChannelTest):
             hooks.add(self.get("job", "four-pre-install", "apps")["metadata"]["uid"])
         self.assertEqual(len(hooks), 1)
         self.assertTrue(self.get("configmap", "mine", "default"))
+        self.assertEqual(self.reconcile(self.charts({})), {})
+
+    def test_what_a_refused_chart_has_made_is_pruned_with_it_and_nothing_else(self):
+        theirs = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "theirs"}}
+        self.api.call("POST", "/apis/storage.k8s.io/v1/storageclasses", theirs | {"provisioner": "example.com/a"})
+        channel = self.charts({"five": {"greeting": "hi", "refused": True}})
+        channel["classes"] = json.dumps(theirs | {"provisioner": "example.com/b"})
+        self.assertEqual(sorted(self.reconcile(channel)), ["chart-five", "classes"])
+        self.assertTrue(self.get("clusterrole", "five"))
+
+        self.assertEqual(self.reconcile(self.charts({})), {})
+        self.assertEqual([self.get(kind, "five", "apps") for kind in ("clusterrole", "configmap")], [None, None])
+        self.assertTrue(self.get("storageclass", "theirs"))
 
     def test_a_chart_that_fails_is_reported_and_nothing_is_pruned(self):
         good = self.charts({"two": {"greeting": "hi", "extra": True}})

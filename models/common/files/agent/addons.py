@@ -39,9 +39,12 @@ def install(cloud: Provider, text: str, is_upgrade: bool) -> list[Json]:
 
 
 def attempt(cloud: Provider, content: bytes, old: Ledger) -> Ledger:
-    """An addon that fails keeps the objects that it had."""
+    """An addon that fails keeps the objects that it had. Those that it has added are noted, to be pruned with it."""
     try:
-        return Ledger(digest(content), install(cloud, content.decode(), is_upgrade=bool(old.objects)))
+        return Ledger(digest(content), install(cloud, content.decode(), is_upgrade=bool(old.sha256)))
+    except kubectl.PartlyApplied as error:
+        objects = {kubectl.identity(item): item for item in old.objects + error.taken}
+        return replace(old, objects=list(objects.values()), error=str(error))
     except (Problem, OSError, subprocess.TimeoutExpired) as error:
         return replace(old, error=str(error))
     except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError) as error:

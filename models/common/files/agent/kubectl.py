@@ -1,5 +1,6 @@
 """Applies and deletes Kubernetes objects, through kubectl."""
 
+import contextlib
 import json
 from pathlib import Path
 
@@ -11,6 +12,14 @@ DEFINITION = "CustomResourceDefinition"
 NEVER_PRUNED = ("Namespace", DEFINITION, "PersistentVolumeClaim", "PersistentVolume")
 # By this annotation, a chart says that an object must outlive its release.
 KEEP = "helm.sh/resource-policy"
+
+
+class PartlyApplied(Problem):
+    """The API server has refused some objects, and taken the others."""
+
+    def __init__(self, message: str, taken: list[Json]) -> None:
+        super().__init__(message)
+        self.taken = taken
 
 
 def kubectl(*arguments: str, feed: str | None = None) -> str:
@@ -56,13 +65,30 @@ def apply_at_once(objects: list[Json]) -> list[Json]:
     return objects_in(kubectl("apply", *flags, feed=as_manifest(objects)))
 
 
+def apply_each(objects: list[Json]) -> list[Json]:
+    """Returns those that the API server takes."""
+    taken = []
+    for item in objects:
+        with contextlib.suppress(Problem):
+            taken += apply_at_once([item])
+    return taken
+
+
 def apply(objects: list[Json]) -> list[Json]:
     """Applies definitions and namespaces first, since the rest may need them. Returns what names each object."""
     first = ("Namespace", DEFINITION)
     applied = apply_at_once([item for item in objects if item["kind"] in first])
     if definitions := [f"crd/{item['metadata']['name']}" for item in applied if item["kind"] == DEFINITION]:
         kubectl("wait", "--for=condition=Established", "--timeout=60s", *definitions)
-    applied += apply_at_once([item for item in objects if item["kind"] not in first])
+    rest = [item for item in objects if item["kind"] not in first]
+    try:
+        return names_of(applied + apply_at_once(rest))
+    except Problem as error:
+        # kubectl goes on after a refusal, but then prints none of the objects that it has applied.
+        raise PartlyApplied(str(error), names_of(applied + apply_each(rest))) from None
+
+
+def names_of(applied: list[Json]) -> list[Json]:
     return [
         {
             "apiVersion": item["apiVersion"],
