@@ -1,10 +1,11 @@
 # Cilium, from its chart, with kops's defaults. Each cloud lays `cloud_cilium_values` over these values.
 let:
   cilium_archive: cilium-${replace(cilium.version, 'v1.', '1.')}.tgz
+  cilium_chart_url: ${mirror or 'https://helm.cilium.io'}/${cilium_archive}
   cilium_documents:
     - >-
       ${chart_document + {'release': 'cilium', 'namespace': 'kube-system', 'values': json(cilium_values),
-        'source': {'url': '${mirror or 'https://helm.cilium.io'}/${cilium_archive}', 'sha256': pod_network_pins[cilium_archive]}}}
+        'source': {'url': cilium_chart_url, 'sha256': pod_network_pins[cilium_archive]}}}
     - {when: "${cilium_uses_ipsec}", item: {apiVersion: prov/v1, kind: Upstream, sources: [{url: "${ipsec_key_url}"}]}}
     - {for_each: {document: "${cloud_pod_network_documents}"}, item: "${document}"}
 

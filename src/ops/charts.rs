@@ -1,6 +1,7 @@
-//! Fetches and renders each of the user's charts that a run would publish, so that a bad one stops the run.
+//! Fetches each chart that the user has pinned and that a run would publish, so that a bad one stops the run.
 //!
-//! The control plane renders the chart again, against the real cluster. What is rendered here is thrown away.
+//! The user's own charts are rendered too. The control plane renders them again, against the real cluster, so what is
+//! rendered here is thrown away.
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ use crate::diag::{Diagnostic, Diagnostics};
 use crate::names::sha256;
 use crate::plan::{Plan, Policy};
 use crate::resource::Phase;
-use crate::spec::Chart;
+use crate::spec::{Chart, ClusterSpec};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -111,15 +112,33 @@ async fn check_one(release: &str, chart: &Chart, kubernetes_version: &str) -> Re
     })
 }
 
+/// A release of Cilium that prov's table lacks is pinned in the manifest. With a wrong pin, no pod would ever start.
+async fn check_cilium_pin(configuration: &Configuration, cluster: &ClusterSpec) -> Result<(), Diagnostics> {
+    let archive = configuration.evaluate("cilium_archive", |_, _| None)?.to_string();
+    let Some(pin) = cluster.prov.checksums.get(&archive) else { return Ok(()) };
+    let url = configuration.evaluate("cilium_chart_url", |_, _| None)?.to_string();
+    let error = match download::get(&url).await.map(sha256) {
+        Ok(actual) if actual == *pin => return Ok(()),
+        Ok(actual) => Diagnostic::error(format!("{url} has the checksum {actual}"))
+            .help("if that is the archive that you mean, correct its checksum"),
+        Err(cause) => Diagnostic::error(format!("cannot fetch Cilium's chart from {url}: {cause}"))
+            .help("check that the release exists, and that this machine can reach it"),
+    };
+    Err(configuration.locate(&format!("prov.checksums.{archive}")).into_iter().fold(error, Diagnostic::at).into())
+}
+
 pub(super) async fn check(configuration: &Configuration, plan: &Plan, policy: &Policy) -> Result<(), Diagnostics> {
     let Some(spec) = &configuration.spec else { return Ok(()) };
     // Terraform writes the channel under that target, and only it knows which files have changed.
     let is_for_terraform = policy.only.is_some() && policy.phases.contains(&Phase::Addons);
-    let is_published = |release: &str| {
-        let id = format!("addon/chart-{release}");
+    let is_published = |addon: &str| {
+        let id = format!("addon/{addon}");
         is_for_terraform || plan.steps.iter().any(|step| step.id == id && step.action.writes())
     };
-    let charts = spec.cluster.prov.charts.iter().filter(|(release, _)| is_published(release));
+    if spec.cluster.networking.cilium.is_some() && is_published("pod-network") {
+        check_cilium_pin(configuration, &spec.cluster).await?;
+    }
+    let charts = spec.cluster.prov.charts.iter().filter(|(release, _)| is_published(&format!("chart-{release}")));
     let checks = charts.map(|(release, chart)| async move {
         (release, check_one(release, chart, &spec.cluster.kubernetes_version).await)
     });

@@ -1,6 +1,7 @@
 //! The pod networks: what each refuses, and what it asks of the cloud. `tests/addons` renders their charts.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use sha2::{Digest, Sha256};
 
 use crate::support::*;
 
@@ -100,6 +101,23 @@ fn the_last_pinned_release_of_each_series_has_its_checksum_and_any_other_brings_
     let own = json!({"prov": {"checksums": {"cilium-1.18.99.tgz": digest}}, "assets": {"fileRepository": "https://m.example"}});
     let text = addon(&with(unknown, own));
     assert!(text.contains(&digest) && text.contains("https://m.example/cilium-1.18.99.tgz"), "{text}");
+}
+
+#[test]
+fn a_release_of_cilium_that_the_manifest_pins_is_fetched_before_any_write() {
+    let (world, mirror) = (World::new(), Mirror::start());
+    let pins = json!({"cilium-1.18.99.tgz": hex::encode(Sha256::digest("chart"))});
+    let own = json!({"prov": {"checksums": pins}, "assets": {"fileRepository": mirror.url}});
+    let manifest = with(on_aws(json!({"cilium": {"version": "v1.18.99"}})), own);
+    let refuses = |cause: &str| {
+        let ran = world.update(&manifest, "--yes").exits(1).writes_nothing().never_says("models/");
+        ran.says(cause).says("--> cluster.yaml:").says("cilium-1.18.99.tgz: ");
+    };
+    refuses("404 Not Found");
+    mirror.serve("cilium-1.18.99.tgz", "another chart");
+    refuses("has the checksum");
+    mirror.serve("cilium-1.18.99.tgz", "chart");
+    world.update(&manifest, "").exits(0);
 }
 
 #[test]
