@@ -56,6 +56,7 @@ fn a_conflict_is_an_error_at_its_own_line_and_a_stored_manifest_still_opens() {
         (cilium(json!({"version": "v1.18.99"})), "version: v1.18.99", "add `cilium-1.18.99.tgz`"),
         (cilium(json!({"encryptionType": "wireguard"})), "encryptionType: wireguard", "is not encrypted"),
         (cilium(json!({"enableEncryption": true, "nodeEncryption": true})), "nodeEncryption: true", "WireGuard"),
+        (cilium(json!({"enableEncryption": true, "enableHostFirewall": true})), "enableHostFirewall: true", "IPsec"),
         (cilium(json!({"clusterID": 3})), "clusterID: 3", "needs a name"),
         (cilium(json!({"ingress": {}, "enableL7Proxy": false})), "enableL7Proxy: false", "needs the L7 proxy"),
         (cilium(json!({"etcdManaged": true})), "etcdManaged: true", "no etcd cluster"),

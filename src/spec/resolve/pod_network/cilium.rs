@@ -179,6 +179,12 @@ fn resolve_encryption(cilium: &mut Cilium, report: &mut Report<'_>) {
         report.unsupported(&at("nodeEncryption"), message, advice, "the nodes' own traffic is not encrypted");
         cilium.node_encryption = false;
     }
+    if cilium.enable_host_firewall && cilium.encryption_type == Some(CiliumEncryption::Ipsec) {
+        let message = "Cilium does not start with both IPsec and the host firewall";
+        let advice = "set `encryptionType: wireguard`";
+        report.unsupported(&at("enableHostFirewall"), message, advice, "no policy protects the nodes themselves");
+        cilium.enable_host_firewall = false;
+    }
 }
 
 fn resolve_mesh(cilium: &mut Cilium, report: &mut Report<'_>) {
