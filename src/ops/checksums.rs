@@ -48,7 +48,7 @@ pub(super) async fn fetch_missing(configuration: &Configuration) -> Result<BTree
                 Diagnostic::error(format!("prov has no checksum for this release, and cannot read {url}: {cause}"));
             let help =
                 format!("check that the release exists, or give the SHA-256 of `{path}` under `spec.prov.checksums`");
-            configuration.locate(&field).into_iter().fold(error.help(help), Diagnostic::at)
+            configuration.locate_release(&field, &path).into_iter().fold(error.help(help), Diagnostic::at)
         })?;
         fetched.insert(path, sum);
     }

@@ -16,6 +16,7 @@ use crate::resource::{Catalog, Lifecycle, Schema};
 use crate::spec::{self, Manifest, ManifestKind, Spec};
 use crate::store::ClusterRecord;
 use crate::value::{Map, Value, field};
+use crate::yaml::Node;
 
 /// What a cluster's or a stack's manifests come to, before their models are expanded.
 pub(super) struct Blueprint {
@@ -50,6 +51,8 @@ pub struct Configuration {
     /// For a stack, the kinds that it has used before.
     earlier_kinds: Option<BTreeSet<String>>,
     cluster_manifest: Option<Manifest>,
+    /// The specs of the groups that have a `containerd` section, and so may choose releases of their own.
+    runtime_choices: Vec<Node>,
     name: String,
     models: Models,
     inputs: Map,
@@ -98,6 +101,9 @@ impl Configuration {
         let (graph, overrides, name) = (TaskGraph::default(), Overrides::default(), record.name.clone());
         let (stacks, earlier_kinds) =
             (imports::stacks_named(&manifests), record.is_stack().then(|| record.kinds.clone()));
+        let groups = manifests.iter().filter(|manifest| manifest.kind == ManifestKind::InstanceGroup);
+        let group_specs = groups.filter_map(|group| group.root.get("spec"));
+        let runtime_choices = group_specs.filter(|spec| spec.get("containerd").is_some()).cloned().collect();
         let mut configuration = Self {
             spec,
             resolved,
@@ -112,6 +118,7 @@ impl Configuration {
             awaited,
             earlier_kinds,
             cluster_manifest: manifests.iter().find(|manifest| manifest.kind == ManifestKind::Cluster).cloned(),
+            runtime_choices,
             name,
             models,
             inputs,
@@ -179,6 +186,14 @@ impl Configuration {
     /// Where the Cluster's manifest has a field of its spec, or would have it.
     pub(super) fn locate(&self, path: &str) -> Option<&Span> {
         Some(self.cluster_manifest.as_ref()?.root.locate(&format!("spec.{path}")))
+    }
+
+    /// Where the field at `path` chooses the release of a download: in a group, or else in the Cluster.
+    pub(super) fn locate_release(&self, path: &str, download: &str) -> Option<&Span> {
+        let mut fields = self.runtime_choices.iter().filter_map(|spec| path.split('.').try_fold(spec, Node::get));
+        let is_downloaded = |release: &str| download.contains(&format!("/v{}/", release.trim_start_matches('v')));
+        let in_group = fields.find(|field| field.text().is_some_and(is_downloaded));
+        in_group.map(|field| &field.span).or(self.locate(path))
     }
 
     pub fn expand(&mut self, account: Option<&str>) -> Result<(), Diagnostics> {

@@ -46,3 +46,12 @@ fn a_saved_plan_holds_the_checksums_that_were_reviewed() {
     world.prov("update cluster --plan plan.json --yes").exits(0);
     assert_nodes_get(&world, "a");
 }
+
+#[test]
+fn a_release_that_a_group_chooses_is_reported_at_the_groups_line() {
+    let (world, mirror) = (World::new(), Mirror::start());
+    let mut manifest = Manifest::public();
+    manifest.spec["assets"] = json!({"fileRepository": mirror.url});
+    manifest.groups["nodes"]["containerd"] = json!({"version": "2.9.9"});
+    world.update(&manifest, "--yes").exits(1).writes_nothing().says("404 Not Found").says("version: 2.9.9");
+}
