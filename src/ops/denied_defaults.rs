@@ -157,10 +157,18 @@ impl Run<'_> {
         let suspects: Option<Vec<Optional>> =
             report.denials.iter().map(|operation| Optional::behind(step_of(operation), &self.record)).collect();
         let (denied_before, locators) = (self.record.denied_defaults.clone(), self.record.locators.clone());
+        let has_queue = report.endings.iter().any(|(operation, ending)| {
+            let step = step_of(operation);
+            QUEUE_KINDS.contains(&step.schema.kind) && (step.found.is_some() || matches!(ending, Event::Done(_)))
+        });
         let mut suspects = suspects.filter(|_| self.options.goal == Goal::Converge).unwrap_or_default();
         suspects.retain(|optional| self.go_without(*optional));
         let Some(first) = suspects.first() else { return Ok(()) };
 
+        if has_queue {
+            // The second try must find what the first has made, to delete it.
+            self.record.locators.clone_from(&locators);
+        }
         let shown = self.plan.clone();
         let second = self.apply_again().await;
         let outputs = std::mem::replace(&mut self.plan, shown).outputs;

@@ -136,6 +136,18 @@ fn the_iam_policy_of_the_first_release_does_without_the_termination_handlers_rol
 }
 
 #[test]
+fn a_queue_whose_rules_are_denied_is_not_left_behind() {
+    for action in ["events:PutRule", "events:PutTargets"] {
+        let (world, manifest) = (World::new(), Manifest::public());
+        world.proxy.intercept(move |call| (call.action == action).then_some(Reply::DENIED));
+        world.update(&manifest, "--yes").exits(0).says("without the termination handler's queue");
+        assert_eq!(world.aws("sqs.list_queues", json!({}))["QueueUrls"], Json::Null, "{action}");
+        assert_eq!(world.aws("events.list_rules", json!({}))["Rules"], json!([]), "{action}");
+        world.update(&manifest, "").changes_nothing();
+    }
+}
+
+#[test]
 fn preflight_only_warns_of_the_defaults_that_the_first_releases_policies_deny() {
     let world = World::new();
     world.aws("s3.create_bucket", json!({"Bucket": "discovery"}));
