@@ -108,10 +108,10 @@ let:
   serving_certificates: "${signs_kubelet_certificates ? {'serverTLSBootstrap': true} : {}}"
   shutdown_grace: >-
     ${'shutdown-grace-period' in cluster.defaults ? {'shutdownGracePeriod': '30s', 'shutdownGracePeriodCriticalPods': '10s'} : {}}
-  # The critical pods' share must fit into the whole, so a group that sets either gets neither default.
+  # The critical pods' share must fit into the whole, so a group that sets the whole gets neither default.
   kubelet_configurations: >-
     ${{g.name: merge([kubelet_defaults, serving_certificates, {'registerWithTaints': taints[g.name]}, pod_network_kubelet[g.name],
-        [key for key in shutdown_grace if key in own] ? {} : shutdown_grace, own])
+        'shutdownGracePeriod' in own ? {} : shutdown_grace, own])
       for g in members for own in [merge([cluster.kubelet, g.role == 'ControlPlane' ? cluster.masterKubelet : {}, g.kubelet])]}}
 
   taints: >-

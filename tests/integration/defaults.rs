@@ -176,6 +176,19 @@ fn preflight_only_warns_of_the_defaults_that_the_first_releases_policies_deny() 
 }
 
 #[test]
+fn the_critical_pods_share_of_a_shutdown_must_fit_into_the_whole() {
+    let (world, mut manifest) = (World::new(), Manifest::public());
+    manifest.groups["nodes"]["kubelet"] = json!({"shutdownGracePeriodCriticalPods": "15s"});
+    world.write("cluster.yaml", &manifest.yaml());
+    let settings = boot_file(&world, "-f cluster.yaml", "nodes", "/etc/prov/kubelet.yaml");
+    assert!(settings.contains("shutdownGracePeriod: 30s") && settings.contains("CriticalPods: 15s"), "{settings}");
+
+    manifest.spec["kubelet"] = json!({"shutdownGracePeriod": "12s"});
+    world.write("cluster.yaml", &manifest.yaml());
+    world.prov("check -f cluster.yaml").exits(1).says("which is 12s").says("CriticalPods: 15s");
+}
+
+#[test]
 fn changes_to_the_addons_that_cut_pods_off_are_warned_of() {
     let (world, mut manifest) = (World::new(), Manifest::public());
     manifest.spec["networking"] = json!({"cni": {}});

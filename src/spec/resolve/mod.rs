@@ -25,6 +25,7 @@ mod report;
 mod rolling;
 mod runtime;
 mod scaling;
+mod shutdown;
 mod snapshots;
 
 pub use basics::check_cluster_name;
@@ -80,6 +81,7 @@ pub fn resolve_with(
 
     removed::resolve(&mut cluster, report);
     node::resolve(&mut cluster, report);
+    shutdown::resolve(&mut cluster, report);
     pod_network::resolve(&mut cluster, report);
     dns::resolve(&mut cluster, report);
     charts::resolve(&mut cluster, report);
@@ -102,6 +104,7 @@ pub fn resolve_with(
         resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
         removed::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
         node::resolve_group(&mut group, &mut Report::new(manifest, problems));
+        shutdown::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
         pod_network::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
         runtime::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
         dns::check_group(&group, &cluster, &mut Report::new(manifest, problems));
