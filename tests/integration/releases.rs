@@ -55,3 +55,13 @@ fn a_release_that_a_group_chooses_is_reported_at_the_groups_line() {
     manifest.groups["nodes"]["containerd"] = json!({"version": "2.9.9"});
     world.update(&manifest, "--yes").exits(1).writes_nothing().says("404 Not Found").says("version: 2.9.9");
 }
+
+#[test]
+fn naming_a_release_of_containerd_leaves_runc_at_its_default() {
+    let (world, mut manifest) = (World::new(), Manifest::public());
+    manifest.spec["containerd"] = json!({"version": "2.1.7"});
+    world.write("cluster.yaml", &manifest.yaml());
+    world.prov("update cluster -f cluster.yaml --target cloudinit --out boot").exits(0);
+    let boot = world.read("boot/nodes.yaml");
+    assert!(boot.contains("containerd-2.1.7") && boot.contains("runc/releases/download/v1.4."));
+}

@@ -40,7 +40,8 @@ fn takes_effect(default: KopsDefault, cluster: &ClusterSpec) -> bool {
         }
         KopsDefault::VolumeKeys => is_on_aws,
         KopsDefault::GroupMetrics => is_on_aws && cluster.prov.enabled_metrics.is_none(),
-        KopsDefault::SupportedContainerd => cluster.containerd.version.is_none(),
+        // The models choose each group's containerd and runc apart, and a release that the manifest names wins there.
+        KopsDefault::SupportedContainerd => true,
         KopsDefault::DnsAutoscaler | KopsDefault::Sysctls => true,
     }
 }
