@@ -21,12 +21,21 @@ fn cidr(found: &Found) -> Option<Ipv4Net> {
     field(&found.values, "cidr").as_str()?.parse().ok()
 }
 
+fn own_cidr(subnet: &Subnet) -> Option<Ipv4Net> {
+    subnet.cidr.as_ref()?.parse().ok()
+}
+
+fn is_unplaced(subnet: &Subnet) -> bool {
+    subnet.id.is_none() && own_cidr(subnet).is_none()
+}
+
 /// Notes what it learns among the record's allocations. Returns whether the draft must then be configured again.
 pub(super) async fn learn_cidr(draft: &mut Draft, clients: &Clients, options: &RunOptions) -> Result<bool, Failure> {
     let Some(cluster) = draft.configuration.spec.as_ref().map(|spec| &spec.cluster) else { return Ok(false) };
     let Some(id) = &cluster.network_id else { return Ok(false) };
     let makes_subnets = cluster.subnets.iter().any(|subnet| subnet.id.is_none());
-    if cluster.is_on_gce() || cluster.network_cidr.is_some() || !makes_subnets {
+    let is_known = cluster.network_cidr.is_some() && !cluster.subnets.iter().any(is_unplaced);
+    if cluster.is_on_gce() || is_known || !makes_subnets {
         return Ok(false);
     }
     // The iam phase must work with no EC2 permissions, and a delete finds subnets by their tags.
@@ -65,10 +74,8 @@ fn place_subnets(
     mut taken: Vec<Ipv4Net>,
     record: &mut ClusterRecord,
 ) -> Result<(), Diagnostic> {
-    let own_cidr = |subnet: &Subnet| subnet.cidr.as_ref()?.parse::<Ipv4Net>().ok();
     taken.extend(cluster.subnets.iter().filter_map(own_cidr));
-    let is_open = |subnet: &&Subnet| subnet.id.is_none() && own_cidr(subnet).is_none();
-    let open: Vec<&Subnet> = cluster.subnets.iter().filter(is_open).collect();
+    let open: Vec<&Subnet> = cluster.subnets.iter().filter(|subnet| is_unplaced(subnet)).collect();
     let wanted = open.iter().filter(|subnet| subnet.kind != Some(SubnetType::Utility)).count();
     for subnet in open {
         let is_utility = subnet.kind == Some(SubnetType::Utility);

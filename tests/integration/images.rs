@@ -119,5 +119,10 @@ fn subnets_are_placed_in_a_shared_vpc_whose_cidr_the_manifest_leaves_out() {
     world.apply(&manifest);
     assert_eq!(world.made("Subnets", "subnet/main")["CidrBlock"], "10.0.64.0/19");
     world.update(&manifest, "").changes_nothing();
+
+    let added = json!({"name": "added", "zone": manifest.spec["subnets"][0]["zone"], "type": "Private"});
+    manifest.spec["subnets"].as_array_mut().unwrap().push(added);
+    world.apply(&manifest);
+    assert_eq!(world.made("Subnets", "subnet/added")["CidrBlock"], "10.0.96.0/19");
     world.delete("--yes").exits(0);
 }

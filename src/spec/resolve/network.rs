@@ -26,8 +26,9 @@ pub fn resolve(cluster: &mut ClusterSpec, stored: &Allocations, report: &mut Rep
     }
     check_egress(cluster, report);
     let taken = check_ranges(cluster, networks.as_deref(), report);
-    let mut allocations =
-        allocate_ranges(cluster, networks.and_then(|all| all.first().copied()), taken, stored, report);
+    // Only a run knows which of a shared VPC's ranges other people have taken.
+    let network = networks.and_then(|all| all.first().copied()).filter(|_| learnt_cidr.is_none());
+    let mut allocations = allocate_ranges(cluster, network, taken, stored, report);
     allocations.extend(learnt_cidr);
     // Until a run has read the VPC, these stand in, so that all else can be checked with no cloud.
     if let Some(id) = &cluster.network_id {
