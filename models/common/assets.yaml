@@ -7,6 +7,7 @@ let:
   hook_images: ${[h.execContainer.image for g in members for h in hooks[g.name] if h.execContainer and not h.disabled]}
 
   assets:
-    files: ${[program for g in members for program in programs[g.name]]}
+    files: >-
+      ${[file for g in members for file in programs[g.name] + systems[g.name].aptKeys] + unpinned_downloads}
     images: ${control_plane_images + [pause_image] + hook_images}
     addons: ${addons}

@@ -65,3 +65,21 @@ fn naming_a_release_of_containerd_leaves_runc_at_its_default() {
     let boot = world.read("boot/nodes.yaml");
     assert!(boot.contains("containerd-2.1.7") && boot.contains("runc/releases/download/v1.4."));
 }
+
+#[test]
+fn the_assets_include_the_checksum_files_and_keys_that_a_mirror_must_serve() {
+    let (world, mirror) = (World::new(), Mirror::start());
+    let mut manifest = newer(&mirror);
+    manifest.groups["nodes"]["machineType"] = json!("g5.xlarge");
+    manifest.spec["containerd"] = json!({"nvidiaGPU": {"enabled": true}});
+    world.write("cluster.yaml", &manifest.yaml());
+    world.prov("create -f cluster.yaml").exits(0);
+    let files = items(&world.prov(&format!("get assets {NAME} -o json")).exits(0).json()["files"]);
+    for (host, path) in [
+        ("dl.k8s.io", "release/v1.34.99/bin/linux/amd64/kubelet.sha256"),
+        ("nvidia.github.io", "libnvidia-container/gpgkey"),
+    ] {
+        let file = json!({"canonical": format!("https://{host}/{path}"), "download": format!("{}/{path}", mirror.url)});
+        assert!(files.contains(&file), "{files:?}");
+    }
+}
