@@ -68,3 +68,4 @@ let:
       # Without it, Karpenter would ask EKS.
       clusterEndpoint: https://${cluster.masterInternalName}
       featureGates: ${karpenter.gates}
+      reservedENIs: "${pod_addressing.skipsFirstInterface ? '1' : '0'}"

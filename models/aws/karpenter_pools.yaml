@@ -13,9 +13,9 @@ let:
       for g in karpenter_groups}}
 
   # Karpenter only reads these, to work out how many pods fit. Unless told otherwise, it takes the number of pods from
-  # the IP addresses that an instance type can have.
+  # the IP addresses that an instance type can have, and knows nothing of prefixes.
   node_class_kubelet: >-
-    ${{g.name: (pods_use_vpc_addresses ? {} : {'maxPods': 110})
+    ${{g.name: (pods_use_vpc_addresses and not pod_addressing.prefixes ? {} : {'maxPods': 110})
       + {key: given[key] for key in ['maxPods', 'podsPerCore', 'kubeReserved', 'systemReserved'] if key in given}
       + {'evictionHard': {signal: given.evictionHard[signal] for signal in ['memory.available', 'nodefs.available']
         if signal in get(given, 'evictionHard', {})}}

@@ -144,7 +144,7 @@ let:
       'apiAddresses': slot_addresses,
       'podRange': cluster.podCIDR,
       'masquerade': cluster.networking.kubenet != null ? [cluster.podCIDR, cluster.nonMasqueradeCIDR] : null,
-      'podNetwork': pod_network_settings,
+      'podNetwork': pod_network_settings + (g.manager == 'Karpenter' ? {'isCountedByKarpenter': true} : {}),
       'programs': programs[g.name],
       'packages': cluster.packages + g.packages + systems[g.name].packages,
       'aptKeys': systems[g.name].aptKeys,

@@ -26,11 +26,12 @@ def description(interfaces, addresses, hypervisor="nitro", cards=1):
 
 
 class PodLimits(unittest.TestCase):
-    def limit(self, answer, role="Node", kubelet="{}", **addressing):
+    def limit(self, answer, role="Node", kubelet="{}", karpenter=False, **addressing):
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         (folder / "kubelet.yaml").write_text(kubelet)
         addressing = {"prefixes": False, "skipsFirstInterface": False} | addressing
         settings = {"role": role, "aws": {"region": "us-east-1"}, "podNetwork": {"vpcAddresses": addressing}}
+        settings["podNetwork"]["isCountedByKarpenter"] = karpenter
         with (
             mock.patch.object(pod_network, "SETTINGS", folder),
             mock.patch.object(cloud, "metadata", return_value="m5.large"),
@@ -48,6 +49,12 @@ class PodLimits(unittest.TestCase):
         self.assertEqual(self.limit(description(2, 2), prefixes=True), 34)
         self.assertEqual(self.limit(description(3, 10), prefixes=True), 110)
         self.assertEqual(self.limit(description(2, 10, hypervisor="xen"), prefixes=True), 20)
+
+    def test_karpenters_nodes_hold_as_many_pods_as_it_expects(self):
+        m5_4xlarge = description(8, 30)
+        self.assertEqual(self.limit(m5_4xlarge), 110)
+        self.assertEqual(self.limit(m5_4xlarge, karpenter=True), 234)
+        self.assertEqual(self.limit(m5_4xlarge, karpenter=True, prefixes=True), 110)
 
     def test_only_the_first_network_card_counts(self):
         self.assertEqual(self.limit(description(2, 50, cards=32)), 100)

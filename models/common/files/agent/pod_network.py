@@ -61,7 +61,11 @@ def kubelet_settings(settings: Json, cloud: Provider) -> Json:
         return {}
     # The instance asks for itself, since a group may mix types.
     limits = until("read the instance type's limits", cloud.interface_limits)
-    return {"maxPods": pod_limit(limits, addressing, settings["role"])}
+    limit = pod_limit(limits, addressing, settings["role"])
+    # Karpenter expects a pod for each IP address, however many those are. With prefixes, it is told the usual limit.
+    if settings["podNetwork"].get("isCountedByKarpenter") and not addressing["prefixes"]:
+        return {"maxPods": limit}
+    return {"maxPods": min(limit, MOST_PODS)}
 
 
 def pod_limit(limits: Json, addressing: Json, role: str) -> int:
@@ -76,4 +80,4 @@ def pod_limit(limits: Json, addressing: Json, role: str) -> int:
     addresses: int = max(interfaces, 0) * (limits["addresses"] - 1)
     if addressing["prefixes"] and limits["takesPrefixes"]:
         addresses *= ADDRESSES_IN_PREFIX
-    return min(addresses + HOST_PODS[role], MOST_PODS)
+    return addresses + HOST_PODS[role]
