@@ -170,7 +170,7 @@ fn preflight_only_warns_of_the_defaults_that_the_first_releases_policies_deny() 
     let update = "update cluster -f cluster.yaml --phase cluster --preflight --yes --max-task-duration 20s";
     lacking.prov(&world, update).exits(1).says("may not autoscaling:CreateAutoScalingGroup").writes_nothing();
     cluster.prov(&world, update).exits(0).says("`load_balancer/bastion` needs; only a default asks for it");
-    iam.prov(&world, "update cluster -f own-roles.yaml --phase iam --preflight")
+    iam.prov(&world, "update cluster -f own-roles.yaml --phase iam --preflight --state other")
         .exits(0)
         .says("`service_account_role/aws-node-termination-handler.kube-system` needs; only a default asks for it");
 }
