@@ -314,6 +314,20 @@ fn the_control_planes_role_holds_every_addons_rights_and_the_handler_can_do_with
 }
 
 #[test]
+fn a_discovery_bucket_with_a_dot_in_its_name_stands_in_the_issuers_path() {
+    let (world, mut manifest) = (World::new(), with_issuer("demo", false));
+    world.aws("s3.create_bucket", json!({"Bucket": "keys.example.com"}));
+    manifest.spec["serviceAccountIssuerDiscovery"]["discoveryStore"] = json!("s3://keys.example.com/demo");
+    world.apply(&manifest);
+    let key = "demo/.well-known/openid-configuration";
+    let published: Json = serde_json::from_str(&world.object("keys.example.com", key)).unwrap();
+    assert_eq!(published["issuer"], "https://s3.us-east-1.amazonaws.com/keys.example.com/demo");
+    let grants = world.aws("s3.get_object_acl", json!({"Bucket": "keys.example.com", "Key": key}));
+    assert!(grants.to_string().contains("AllUsers"));
+    world.update(&manifest, "").changes_nothing();
+}
+
+#[test]
 fn keys_are_never_published_over_someone_elses_or_in_another_region() {
     let (world, mut manifest) = (prepared(), Manifest::public());
     world.aws("s3.put_object", json!({"Bucket": "discovery", "Key": "kops/openid/v1/jwks", "Body": "theirs"}));

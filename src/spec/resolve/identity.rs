@@ -6,7 +6,7 @@ use super::report::{Report, is_dns_name};
 use super::{basics, iam};
 use crate::diag::suggest;
 use crate::spec::components::is_quantity;
-use crate::spec::{Authenticator, ClusterSpec};
+use crate::spec::{Authenticator, ClusterSpec, Storage};
 
 const DISCOVERY: &str = "serviceAccountIssuerDiscovery";
 const ACCOUNTS: &str = "iam.serviceAccountExternalPermissions";
@@ -37,6 +37,25 @@ pub fn resolve(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
     }
 }
 
+/// The issuer that kops gives a store. S3's certificate does not cover a host with a dot in the bucket's name, so such
+/// a bucket stands in the path.
+fn address_of(Storage { bucket, path }: &Storage, region: &str) -> String {
+    let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
+    let address = if bucket.contains('.') {
+        format!("https://s3.{region}.{domain}/{bucket}/{path}")
+    } else {
+        format!("https://{bucket}.s3.{region}.{domain}/{path}")
+    };
+    address.trim_end_matches('/').to_owned()
+}
+
+/// None if the issuer is not the bucket's own host. The oldest form of that names no region, and gives an empty one.
+fn region_in(issuer: &str, storage: &Storage) -> Option<String> {
+    let rest = issuer.strip_prefix(&format!("https://{}.s3.", storage.bucket))?;
+    let step = rest.trim_start_matches("dualstack.").split('.').next()?;
+    Some(step.replace("amazonaws", ""))
+}
+
 fn resolve_issuer(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
     let given = cluster.kube_api_server.0.get("flags").and_then(|flags| flags["service-account-issuer"].as_str());
     let (discovery, path) = (&mut cluster.service_account_issuer_discovery, format!("{DISCOVERY}.discoveryStore"));
@@ -54,18 +73,9 @@ fn resolve_issuer(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
         }
         Some((_, Some(place))) => {
             let storage = basics::split_storage("s3://", place, &path, report);
-            let start = format!("https://{}.s3.", storage.bucket);
-            if given.is_none() && storage.bucket.contains('.') {
-                let help = "use a bucket with no dot, or serve it yourself at `kubeAPIServer.serviceAccountIssuer`";
-                report.error(&path, "S3's certificate does not cover a bucket with a dot in its name", help);
-            }
-            let domain = if cluster.region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
-            let own = format!("{start}{}.{domain}/{}", cluster.region, storage.path);
-            let issuer = discovery.issuer.get_or_insert(own.trim_end_matches('/').to_owned());
-            let steps = issuer.strip_prefix(&start).map(|rest| rest.trim_start_matches("dualstack.").split('.'));
-            // The oldest form of the address names no region.
-            let region = steps.and_then(|mut steps| steps.next()).map(|step| step.replace("amazonaws", ""));
-            (discovery.public_region, discovery.storage) = (region, Some(storage));
+            discovery.public_region = given.map_or(Some(cluster.region.clone()), |issuer| region_in(issuer, &storage));
+            discovery.issuer.get_or_insert_with(|| address_of(&storage, &cluster.region));
+            discovery.storage = Some(storage);
         }
         None => {}
     }
