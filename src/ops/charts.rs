@@ -65,31 +65,37 @@ async fn helm(home: &Path, arguments: &[String]) -> std::io::Result<Result<(), S
     Ok(if output.status.success() { Ok(()) } else { Err(cause) })
 }
 
-/// From the mirror if it has the chart, and else from the repository, as the control plane does.
-async fn pull(chart: &Chart, home: &Path) -> Result<PathBuf, Box<Problem>> {
+/// From the mirror if it has the chart, and else from the repository, as the control plane does. Also returns which.
+async fn pull<'c>(chart: &'c Chart, home: &Path) -> Result<(PathBuf, &'c str), Box<Problem>> {
     let folder = home.join("pulled");
     std::fs::create_dir(&folder)?;
+    let mut origin = "its repository";
     if let Some(url) = &chart.mirror_url
         && let Ok(archive) = download::get(url).await
     {
         std::fs::write(folder.join("chart.tgz"), archive)?;
+        origin = url;
     } else {
         let arguments = [&["pull".to_owned(), "--destination=pulled".to_owned()], &chart.pull_arguments[..]].concat();
         helm(home, &arguments).await?.map_err(|cause| {
             let message = format!("cannot fetch the chart `{}` {}: {cause}", chart.chart, chart.version);
-            Problem::new("repository", message, "check `repository`, `chart` and `version`; it must need no login")
+            let lacks_version = cause.contains(&chart.version) && cause.contains("not found");
+            let field = if lacks_version { "version" } else { "repository" };
+            Problem::new(field, message, "check `repository`, `chart` and `version`; it must need no login")
         })?;
     }
     let archive = std::fs::read_dir(folder)?.next().ok_or_else(|| std::io::Error::other("helm pulled no file"))?;
-    Ok(archive?.path())
+    Ok((archive?.path(), origin))
 }
 
 async fn check_one(release: &str, chart: &Chart, kubernetes_version: &str) -> Result<(), Box<Problem>> {
     let home = tempfile::tempdir()?;
-    let archive = pull(chart, home.path()).await?;
+    let (archive, origin) = pull(chart, home.path()).await?;
     let actual = sha256(std::fs::read(&archive)?);
     if actual != chart.checksum {
-        let message = format!("the chart `{}` {} has the checksum {actual}", chart.chart, chart.version);
+        let (name, version) = (&chart.chart, &chart.version);
+        let message =
+            format!("the chart `{name}` {version} from {origin} does not match: it has the checksum {actual}");
         return Err(Problem::new("checksum", message, "if that is the archive that you mean, correct `checksum`"));
     }
     std::fs::write(home.path().join("values.json"), &chart.values_text)?;
@@ -107,7 +113,7 @@ async fn check_one(release: &str, chart: &Chart, kubernetes_version: &str) -> Re
         Problem::new(
             "values",
             message,
-            "correct `values`; if it looks for an API of another addon, name it in `apiVersions`",
+            "correct `values` or the chart's template; if it looks for an API of another addon, name it in `apiVersions`",
         )
     })
 }

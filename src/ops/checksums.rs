@@ -47,7 +47,7 @@ pub(super) async fn fetch_missing(configuration: &Configuration) -> Result<BTree
             let error =
                 Diagnostic::error(format!("prov has no checksum for this release, and cannot read {url}: {cause}"));
             let help =
-                format!("check that the release exists, or give the SHA-256 of `{path}` under `spec.prov.checksums`");
+                format!("check that the release exists and that a mirror has all of `prov get assets`, or give the SHA-256 of `{path}` under `spec.prov.checksums`");
             configuration.locate_release(&field, &path).into_iter().fold(error.help(help), Diagnostic::at)
         })?;
         fetched.insert(path, sum);

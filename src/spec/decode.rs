@@ -217,9 +217,13 @@ impl Decoder<'_> {
             let refusal = self.manifest.loss(message, &advice, "it has no effect", shown(path));
             return self.problems.push(refusal.at(&entry.key_span));
         }
-        let advice = nearest(&entry.key, real).map_or("remove it".to_owned(), |near| format!("did you mean `{near}`?"));
-        let remark =
-            if self.manifest.kind == super::ManifestKind::Stack { "" } else { ": kops does not have it either" };
+        let advice = if shown(path).starts_with("spec.prov.charts.") {
+            format!("put the chart's own settings under `values`; the fields here are {}", real.join(", "))
+        } else {
+            nearest(&entry.key, real).map_or("remove it".to_owned(), |near| format!("did you mean `{near}`?"))
+        };
+        let is_provs = self.manifest.kind == super::ManifestKind::Stack || shown(path).starts_with("spec.prov.");
+        let remark = if is_provs { "" } else { ": kops does not have it either" };
         let message = format!("unknown field `{}`{remark}", shown(path));
         self.problems.push(self.manifest.loss(message, &advice, "it has no effect", shown(path)).at(&entry.key_span));
     }

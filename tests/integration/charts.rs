@@ -37,7 +37,9 @@ fn a_bad_chart_stops_the_run_at_its_own_line_and_an_unchanged_one_is_not_fetched
         world.run(world.command("update cluster -f cluster.yaml --yes").env("PATH", path))
     };
     for (field, value, cause) in [
-        ("checksum", json!("0".repeat(63) + "a"), "has the checksum"),
+        ("checksum", json!("0".repeat(63) + "a"), "from its repository does not match"),
+        ("version", json!("2.0.0"), "not found"),
+        ("replicaCount", json!(2), "under `values`"),
         ("repository", json!("http://127.0.0.1:1"), "cannot fetch the chart `hello` 1.0.0"),
         ("values", json!({}), "greeting is required"),
         ("values", json!({"greeting": "hi", "monitored": true}), "no monitoring"),
