@@ -236,7 +236,7 @@ impl<'a> Run<'a> {
         }
         warnings.append(super::versions::warnings(self));
         if let Some(spec) = self.configuration.spec.as_ref().filter(|_| self.options.goal == Goal::Converge) {
-            warnings.append(super::addons::warnings(&self.plan));
+            warnings.append(super::addons::warnings(&self.plan, &spec.cluster, &self.record));
             warnings.append(denied_defaults::warnings(&self.record, spec));
         }
         let is_shared_work =

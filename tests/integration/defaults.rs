@@ -199,6 +199,11 @@ fn changes_to_the_addons_that_cut_pods_off_are_warned_of() {
         .exits(0)
         .says("this installs a pod network")
         .says("this removes NodeLocal DNS");
+
+    manifest.spec["karpenter"] = json!({"enabled": true});
+    world.update(&manifest, "").exits(0).says("this removes the termination handler");
+    manifest.spec["nodeTerminationHandler"] = json!({"enabled": true});
+    world.update(&manifest, "").exits(0).never_says("this removes the termination handler");
 }
 
 #[test]
