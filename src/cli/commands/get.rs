@@ -24,7 +24,7 @@ pub enum Format {
 pub struct Get {
     #[command(subcommand)]
     what: Option<What>,
-    /// `yaml` and `json` print the manifests as they were written
+    /// With `yaml` and `json`, manifests are printed as they were written
     #[arg(short, long, global = true, value_name = "FORMAT", default_value = "table")]
     output: Format,
 }
@@ -174,7 +174,7 @@ fn group_table(record: &ClusterRecord, names: &[String]) -> Result<String, Diagn
         rows.push(
             [group.name.clone()]
                 .into_iter()
-                .chain(cells.iter().map(Value::to_string))
+                .chain(cells.iter().map(|cell| if *cell == Value::Null { "-".to_owned() } else { cell.to_string() }))
                 .chain([group.subnets.join(",")])
                 .collect(),
         );
