@@ -22,8 +22,7 @@ pub(super) fn warnings(plan: &Plan, cluster: &ClusterSpec, record: &ClusterRecor
         let warning = Diagnostic::warning("this removes NodeLocal DNS, and the pods that ask it will resolve no name");
         warnings.push(warning.help("first set `kubelet.clusterDNS` to the DNS service's address, and roll"));
     }
-    let yields_to_karpenter = cluster.karpenter.enabled && cluster.node_termination_handler.is_none();
-    if yields_to_karpenter && has(Action::Delete, &|name| name == "node-termination-handler") {
+    if cluster.karpenter.enabled && has(Action::Delete, &|name| name == "node-termination-handler") {
         let message = "this removes the termination handler, so spot interruptions and scale-in will not drain nodes";
         let help = "a cluster with Karpenter has none by default; `nodeTerminationHandler: {enabled: true}` keeps it";
         warnings.push(Diagnostic::warning(message).help(help));
