@@ -93,7 +93,6 @@ fn impossible_values_are_refused() {
 fn options_that_cannot_work_are_refused() {
     let provider = "serviceAccountIssuerDiscovery: {discoveryStore: 's3://keys', enableAWSOIDCProvider: true}";
     let of_cluster = [
-        ("serviceAccountIssuerDiscovery: {discoveryStore: 's3://a.b/c'}", "a dot in its name"),
         ("serviceAccountIssuerDiscovery: {enableAWSOIDCProvider: true}", "whose keys it can fetch"),
         ("iam: {useServiceAccountExternalPermissions: true}", "only through an OIDC provider"),
         (

@@ -147,32 +147,38 @@ fn a_queue_whose_rules_are_denied_is_not_left_behind() {
     }
 }
 
+/// A team with a policy of the first release, which may ask IAM's simulator too, less one action.
+fn old_team(world: &World, name: &str, file: &str, denied: &str) -> User {
+    let mut policy: Json = serde_json::from_str(&fixture(file)).unwrap();
+    policy["Statement"].as_array_mut().unwrap().extend([
+        json!({"Effect": "Allow", "Action": "iam:SimulatePrincipalPolicy", "Resource": "*"}),
+        json!({"Effect": "Deny", "Action": denied, "Resource": "*"}),
+    ]);
+    world.user(name, &policy)
+}
+
 #[test]
-fn preflight_only_warns_of_the_defaults_that_the_first_releases_policies_deny() {
+fn preflight_only_warns_of_the_defaults_that_the_first_releases_cluster_policy_denies() {
     let world = World::new();
-    world.aws("s3.create_bucket", json!({"Bucket": "discovery"}));
-    let team = |name: &str, file: &str, denied: &str| {
-        let mut policy: Json = serde_json::from_str(&fixture(file)).unwrap();
-        policy["Statement"].as_array_mut().unwrap().extend([
-            json!({"Effect": "Allow", "Action": "iam:SimulatePrincipalPolicy", "Resource": "*"}),
-            json!({"Effect": "Deny", "Action": denied, "Resource": "*"}),
-        ]);
-        world.user(name, &policy)
-    };
-    let iam = team("iam", "own-roles-iam-policy.json", "iam:CreateUser");
-    let cluster = team("cluster", "cluster-policy.json", "iam:CreateUser");
-    let lacking = team("lacking", "cluster-policy.json", "autoscaling:CreateAutoScalingGroup");
+    let cluster = old_team(&world, "cluster", "cluster-policy.json", "iam:CreateUser");
+    let lacking = old_team(&world, "lacking", "cluster-policy.json", "autoscaling:CreateAutoScalingGroup");
     world.write("cluster.yaml", &fixture("cluster.yaml"));
-    world.write("own-roles.yaml", &fixture("own-roles.yaml"));
     world.prov("update cluster -f cluster.yaml --phase iam,network --yes").exits(0);
     world.set_weather(json!({"rights": true}));
 
     let update = "update cluster -f cluster.yaml --phase cluster --preflight --yes --max-task-duration 20s";
     lacking.prov(&world, update).exits(1).says("may not autoscaling:CreateAutoScalingGroup").writes_nothing();
     cluster.prov(&world, update).exits(0).says("`load_balancer/bastion` needs; only a default asks for it");
-    iam.prov(&world, "update cluster -f own-roles.yaml --phase iam --preflight --state other")
-        .exits(0)
-        .says("`service_account_role/aws-node-termination-handler.kube-system` needs; only a default asks for it");
+}
+
+#[test]
+fn preflight_only_warns_of_the_role_that_the_first_releases_iam_policy_denies() {
+    let world = World::new();
+    let team = old_team(&world, "iam", "own-roles-iam-policy.json", "iam:CreateUser");
+    world.write("cluster.yaml", &fixture("own-roles.yaml"));
+    world.set_weather(json!({"rights": true}));
+    let ran = team.prov(&world, "update cluster -f cluster.yaml --phase iam --preflight").exits(0);
+    ran.says("`service_account_role/aws-node-termination-handler.kube-system` needs; only a default asks for it");
 }
 
 #[test]
