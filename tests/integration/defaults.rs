@@ -147,12 +147,12 @@ fn a_queue_whose_rules_are_denied_is_not_left_behind() {
     }
 }
 
-/// A team with a policy of the first release, which may ask IAM's simulator too, less one action.
-fn old_team(world: &World, name: &str, file: &str, denied: &str) -> User {
+/// A team with a policy of the first release, which may ask IAM's simulator too, less one action on one resource.
+fn old_team(world: &World, name: &str, file: &str, [action, resource]: [&str; 2]) -> User {
     let mut policy: Json = serde_json::from_str(&fixture(file)).unwrap();
     policy["Statement"].as_array_mut().unwrap().extend([
         json!({"Effect": "Allow", "Action": "iam:SimulatePrincipalPolicy", "Resource": "*"}),
-        json!({"Effect": "Deny", "Action": denied, "Resource": "*"}),
+        json!({"Effect": "Deny", "Action": action, "Resource": resource}),
     ]);
     world.user(name, &policy)
 }
@@ -160,8 +160,8 @@ fn old_team(world: &World, name: &str, file: &str, denied: &str) -> User {
 #[test]
 fn preflight_only_warns_of_the_defaults_that_the_first_releases_cluster_policy_denies() {
     let world = World::new();
-    let cluster = old_team(&world, "cluster", "cluster-policy.json", "iam:CreateUser");
-    let lacking = old_team(&world, "lacking", "cluster-policy.json", "autoscaling:CreateAutoScalingGroup");
+    let cluster = old_team(&world, "cluster", "cluster-policy.json", ["iam:CreateUser", "*"]);
+    let lacking = old_team(&world, "lacking", "cluster-policy.json", ["autoscaling:CreateAutoScalingGroup", "*"]);
     world.write("cluster.yaml", &fixture("cluster.yaml"));
     world.prov("update cluster -f cluster.yaml --phase iam,network --yes").exits(0);
     world.set_weather(json!({"rights": true}));
@@ -172,9 +172,10 @@ fn preflight_only_warns_of_the_defaults_that_the_first_releases_cluster_policy_d
 }
 
 #[test]
-fn preflight_only_warns_of_the_role_that_the_first_releases_iam_policy_denies() {
+fn preflight_only_warns_if_the_termination_handlers_role_is_denied() {
     let world = World::new();
-    let team = old_team(&world, "iam", "own-roles-iam-policy.json", "iam:CreateUser");
+    let denial = ["iam:CreateRole", "arn:aws:iam::*:role/aws-node-termination-handler.*"];
+    let team = old_team(&world, "iam", "own-roles-iam-policy.json", denial);
     world.write("cluster.yaml", &fixture("own-roles.yaml"));
     world.set_weather(json!({"rights": true}));
     let ran = team.prov(&world, "update cluster -f cluster.yaml --phase iam --preflight").exits(0);
