@@ -59,10 +59,14 @@ class Addons(ClusterTest):
         spec["prov"], spec["addons"] = {"addons": {"one": note("kept")}}, [{"manifest": forged}]
         del self.site.checksums[channel]
         self.apply(spec, groups, "--phase=addons")
-        self.eventually(
-            "what left is pruned", lambda: not {"dropped", "removed", "forged", "rendered"} & self.names("configmaps")
-        )
-        self.assertLessEqual({"kept", "fetched"}, self.names("configmaps"), "what a failing addon may replace stays")
+        self.eventually("what left is pruned", lambda: not {"dropped", "removed", "forged"} & self.names("configmaps"))
+        replaceable = {"fetched", "rendered"}
+        self.assertLessEqual(replaceable | {"kept"}, self.names("configmaps"), "what a failing addon may replace stays")
+
+        spec["addons"] = []
+        del self.site.checksums[forged]
+        self.apply(spec, groups, "--phase=addons")
+        self.eventually("the rest is pruned", lambda: not replaceable & self.names("configmaps"))
 
     @unittest.skipUnless(SHARED.exists(), "this test reads ../shared, which is absent")
     def test_the_api_accepts_every_built_in_addon_of_privateflannel(self):
