@@ -111,6 +111,10 @@ fn options_that_cannot_work_are_refused() {
         ("containerd: {configAdditions: {plugins.a.registry.mirrors.b.endpoint: x}}", "use `registryMirrors`"),
         ("clusterAutoscaler: {enabled: true, scaleDownUtilizationThreshold: 50}", "from 0 to 1"),
         ("containerd: {version: 1.6.20}", "1.7 or later"),
+        (
+            r#"containerd: {version: 1.7.28, configAdditions: {'plugins."io.containerd.cri.v1.runtime".enable_cdi': true}}"#,
+            "keys of containerd 2",
+        ),
         ("nodeTerminationHandler: {managedASGTag: kubernetes.io/cluster/other}", "cannot give machines the tag"),
         ("containerd: {registryMirrors: {../x: ['https://a']}}", "is not a registry"),
         ("egressProxy: {httpProxy: {port: 3128}}", "`host` is missing"),

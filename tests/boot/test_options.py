@@ -39,7 +39,9 @@ class Options(ClusterTest):
         spec, groups = manifest(1)
         self.site.aws("s3").create_bucket(Bucket="discovery")
         more = yaml.safe_load((REPOSITORY / "tests/fixtures/production.yaml").read_text())
-        groups["control-a"]["containerd"] = more["groups"]["nodes"]["containerd"]
+        # Debian's containerd is 1.7, which reads only the older names of the plugins.
+        addition = {'plugins."io.containerd.grpc.v1.cri".max_concurrent_downloads': 7}
+        groups["control-a"]["containerd"] = {"configAdditions": addition}
         self.apply(spec | more["spec"], groups)
         self.export()
         control = self.boot("control-a")
@@ -59,7 +61,7 @@ class Options(ClusterTest):
         self.assertIn("--authentication-token-webhook-config-file", pod)
         self.assertEqual(control.run("stat -c %u /srv/kubernetes/aws-iam-authenticator/key.pem").strip(), "10000")
         self.assertIn("mirror.example.com", control.run("cat /etc/containerd/certs.d/docker.io/hosts.toml"))
-        self.assertRegex(control.run("containerd config dump"), r"level = .warn.")
+        self.assertRegex(control.run("containerd config dump"), r"(?s)level = .warn.*max_concurrent_downloads = 7")
 
     @unittest.skipUnless((UPSTREAM / "cert-manager").exists(), "this test reads ../upstream, which lacks cert-manager")
     def test_the_api_accepts_every_optional_addon(self):

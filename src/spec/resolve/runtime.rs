@@ -130,6 +130,11 @@ fn gather_settings(containerd: &mut Containerd, report: &mut Report<'_>) {
             format!("move those under {OLD_PLUGIN} to the newer names"),
         );
     }
+    if is_new && containerd.version.as_ref().is_some_and(|version| version.starts_with("1.")) {
+        let message = "containerd 1 does not start with the keys of containerd 2";
+        let help = format!("remove `containerd.version`, or move the keys under {OLD_PLUGIN}");
+        report.error("containerd.configAdditions", message, help);
+    }
     let [sandbox, selinux] = match is_new {
         true => [format!("{}.pinned_images.sandbox", NEW_PLUGINS[0]), format!("{}.enable_selinux", NEW_PLUGINS[1])],
         false => [format!("{OLD_PLUGIN}.sandbox_image"), format!("{OLD_PLUGIN}.enable_selinux")],
