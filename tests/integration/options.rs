@@ -325,6 +325,13 @@ fn a_discovery_bucket_with_a_dot_in_its_name_stands_in_the_issuers_path() {
     let grants = world.aws("s3.get_object_acl", json!({"Bucket": "keys.example.com", "Key": key}));
     assert!(grants.to_string().contains("AllUsers"));
     world.update(&manifest, "").changes_nothing();
+
+    // To write that issuer out must not hide the keys from IAM.
+    manifest.spec["kubeAPIServer"] = json!({"serviceAccountIssuer": published["issuer"]});
+    world.update(&manifest, "").changes_nothing();
+    let elsewhere = "https://s3.eu-west-1.amazonaws.com/keys.example.com/demo";
+    manifest.spec["kubeAPIServer"] = json!({"serviceAccountIssuer": elsewhere});
+    world.update(&manifest, "--yes").exits(1).says("at https://s3.us-east-1.amazonaws.com/keys.example.com");
 }
 
 #[test]

@@ -49,11 +49,15 @@ fn address_of(Storage { bucket, path }: &Storage, region: &str) -> String {
     address.trim_end_matches('/').to_owned()
 }
 
-/// None if the issuer is not the bucket's own host. The oldest form of that names no region, and gives an empty one.
-fn region_in(issuer: &str, storage: &Storage) -> Option<String> {
-    let rest = issuer.strip_prefix(&format!("https://{}.s3.", storage.bucket))?;
-    let step = rest.trim_start_matches("dualstack.").split('.').next()?;
-    Some(step.replace("amazonaws", ""))
+/// None if the issuer is not S3's own address for the bucket, which may stand in the host or in the path. The oldest
+/// form of that address names no region, and gives an empty one.
+fn region_in(issuer: &str, Storage { bucket, .. }: &Storage) -> Option<String> {
+    let mut steps = issuer.strip_prefix("https://")?.split('/');
+    let host = steps.next()?;
+    let is_in_path = host.starts_with("s3.") && host.contains(".amazonaws.com") && steps.next() == Some(bucket);
+    let endpoint = if is_in_path { host } else { host.strip_prefix(&format!("{bucket}."))? };
+    let region = endpoint.strip_prefix("s3.")?.trim_start_matches("dualstack.").split('.').next()?;
+    Some(region.replace("amazonaws", ""))
 }
 
 fn resolve_issuer(cluster: &mut ClusterSpec, report: &mut Report<'_>) {

@@ -26,12 +26,12 @@ async fn read(aws: &Aws, task: PublishedFile, cluster: &str) -> Outcome<Option<S
     let Some(client) = aws.s3_if_exists(&bucket).await? else { return Ok(None) };
     let actual = text(client.config().region());
     if !region.is_empty() && region != actual {
-        let advice = if bucket.contains('.') {
-            format!("use a bucket in {region}, or one with no dot in its name")
+        let address = if bucket.contains('.') {
+            format!("https://s3.{actual}.amazonaws.com/{bucket}")
         } else {
-            let host = format!("https://{bucket}.s3.{actual}.amazonaws.com");
-            format!("set `kubeAPIServer.serviceAccountIssuer` to the store's address at {host}")
+            format!("https://{bucket}.s3.{actual}.amazonaws.com")
         };
+        let advice = format!("set `kubeAPIServer.serviceAccountIssuer` to the store's address at {address}");
         return Err(Fault::fatal(format!("the bucket {bucket} is in {actual}, not {region}; {advice}")));
     }
     let Some(answer) = client.get_object().bucket(&bucket).key(&path).send().await.or_absent()? else {
