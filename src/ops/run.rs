@@ -95,6 +95,7 @@ impl<'a> Run<'a> {
             run.configuration.warnings.push(warning);
         }
         if run.options.goal == Goal::Converge {
+            super::karpenter::check_removal(&run)?;
             charts::check(&run.configuration, &run.plan, &run.policy).await?;
         }
         Ok(run)

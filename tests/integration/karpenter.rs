@@ -136,6 +136,26 @@ fn a_boot_file_stays_while_an_instance_may_need_it_and_the_group_goes_only_with_
 }
 
 #[test]
+fn it_is_not_turned_off_while_a_group_of_its_own_would_stay() {
+    let (world, mut manifest) = (World::new(), manifest());
+    world.apply(&manifest);
+    let instance = launch(&world, &node_class(&world), GROUP);
+    for flags in ["--yes", "--phase iam --yes"] {
+        let ran = world.update(&Manifest::public(), flags).exits(1).writes_nothing();
+        ran.says("this turns Karpenter off").says("--> cluster.yaml:");
+    }
+
+    // A group that moves to Auto Scaling keeps its NodePool until it is pruned.
+    manifest.groups[GROUP] = json!({"role": "Node", "subnets": ["main"]});
+    world.apply(&manifest);
+    manifest.spec["karpenter"] = json!({"enabled": false});
+    world.update(&manifest, "--yes").exits(1).writes_nothing().says("this turns Karpenter off");
+    world.update(&manifest, "--prune --yes").exits(0);
+    assert_eq!(state(&world, &instance), "terminated");
+    world.update(&manifest, "").changes_nothing();
+}
+
+#[test]
 fn an_upgrade_reaches_its_nodes_only_after_the_control_plane() {
     let (world, mut manifest) = (World::new(), manifest());
     manifest.spec["kubernetesVersion"] = json!("1.33.13");
