@@ -55,6 +55,24 @@ fn all_mistakes_are_reported_together_with_their_lines() {
 }
 
 #[test]
+fn a_conflict_in_containerds_settings_is_reported_once_where_it_was_written() {
+    let new_key = r#"'plugins."io.containerd.cri.v1.runtime".enable_cdi': true"#;
+    let old_key = r#"'plugins."io.containerd.grpc.v1.cri".enable_cdi': true"#;
+    for settings in [
+        format!("containerd: {{version: 1.7.28, configAdditions: {{{new_key}}}}}"),
+        format!("containerd: {{configAdditions: {{{new_key}, {old_key}}}}}"),
+        "containerd: {configOverride: 'version = 2', logLevel: warn}".to_owned(),
+    ] {
+        for replaced in ["cloudProvider: aws", "maxSize: 4"] {
+            let line = EXAMPLE.lines().position(|line| line.contains(replaced)).unwrap() + 1;
+            let errors = errors(&[(replaced, &settings)]);
+            assert_eq!(errors.matches("error:").count(), 1, "{errors}");
+            assert!(errors.contains(&format!("c.yaml:{line}:")), "{errors}");
+        }
+    }
+}
+
+#[test]
 fn impossible_values_are_refused() {
     for (from, to, expected) in [
         ("172.20.64.0/19", "10.0.0.0/24", "outside the VPC's range"),

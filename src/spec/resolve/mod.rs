@@ -93,6 +93,7 @@ pub fn resolve_with(
 
     let (schema, mut groups) =
         (clouds::narrow(schema_of::<GroupSpec>(), ManifestKind::InstanceGroup, is_gce), Vec::new());
+    let cluster_manifest = manifest;
     for manifest in of_kind(ManifestKind::InstanceGroup) {
         let mut group: GroupSpec = decode(manifest, &schema, problems);
         group.name.clone_from(&manifest.name);
@@ -106,7 +107,7 @@ pub fn resolve_with(
         node::resolve_group(&mut group, &mut Report::new(manifest, problems));
         shutdown::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
         pod_network::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
-        runtime::resolve_group(&mut group, &cluster, &mut Report::new(manifest, problems));
+        runtime::resolve_group(&mut group, &cluster, cluster_manifest, &mut Report::new(manifest, problems));
         dns::check_group(&group, &cluster, &mut Report::new(manifest, problems));
         operating_system::check_group(&group, &mut Report::new(manifest, problems));
         rolling::resolve_group(&mut group, &cluster.rolling_update, &mut Report::new(manifest, problems));

@@ -32,6 +32,14 @@ impl<'a> Report<'a> {
         self.manifest.root.get("spec").and_then(|spec| spec.get(section)).is_some_and(|node| !node.entries().is_empty())
     }
 
+    /// For a conflict among `fields` of a section that a group inherits. Unless the group sets one of them, the
+    /// conflict is the Cluster's, and is reported there once.
+    pub fn or_inherited<'b>(&'b mut self, cluster: &'b Manifest, section: &str, fields: &[&str]) -> Report<'b> {
+        let own = self.manifest.root.get("spec").and_then(|spec| spec.get(section));
+        let is_own = own.is_some_and(|own| fields.iter().any(|field| own.get(field).is_some()));
+        Report::new(if is_own { self.manifest } else { cluster }, self.problems)
+    }
+
     pub fn push(&mut self, path: &str, diagnostic: Diagnostic) {
         let place = self.place(path);
         // A value that could not be decoded is reported already, and now merely looks absent.

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::report::{Report, is_dns_name};
 use crate::spec::components::is_duration;
-use crate::spec::{ClusterSpec, Containerd, GroupRole, GroupSpec, Runc};
+use crate::spec::{ClusterSpec, Containerd, GroupRole, GroupSpec, Manifest, Runc};
 
 const OLD_PLUGIN: &str = r#"plugins."io.containerd.grpc.v1.cri""#;
 const NEW_PLUGINS: [&str; 2] =
@@ -119,20 +119,19 @@ fn check_containerd(containerd: &mut Containerd, report: &mut Report<'_>) {
 }
 
 /// Gathers the fields under the keys that one version of the configuration has for them.
-fn gather_settings(containerd: &mut Containerd, report: &mut Report<'_>) {
+fn gather_settings(containerd: &mut Containerd, cluster_manifest: &Manifest, report: &mut Report<'_>) {
     let uses = |plugin: &str| containerd.config_additions.keys().any(|key| key.starts_with(plugin));
     let is_new = NEW_PLUGINS.iter().any(|plugin| uses(plugin));
     if is_new && uses(OLD_PLUGIN) {
         let message = "these keys belong to two versions of containerd's configuration";
-        report.error(
-            "containerd.configAdditions",
-            message,
-            format!("move those under {OLD_PLUGIN} to the newer names"),
-        );
+        let help = format!("move those under {OLD_PLUGIN} to the newer names");
+        let mut report = report.or_inherited(cluster_manifest, "containerd", &["configAdditions"]);
+        report.error("containerd.configAdditions", message, help);
     }
     if is_new && containerd.version.as_ref().is_some_and(|version| version.starts_with("1.")) {
         let message = "containerd 1 does not start with the keys of containerd 2";
         let help = format!("remove `containerd.version`, or move the keys under {OLD_PLUGIN}");
+        let mut report = report.or_inherited(cluster_manifest, "containerd", &["configAdditions", "version"]);
         report.error("containerd.configAdditions", message, help);
     }
     let [sandbox, selinux] = match is_new {
@@ -160,6 +159,7 @@ fn gather_settings(containerd: &mut Containerd, report: &mut Report<'_>) {
     containerd.settings = given.chain(containerd.config_additions.clone()).collect();
     if containerd.config_override.is_some() && !containerd.settings.is_empty() {
         let message = "`configOverride` replaces what containerd's other settings would write";
+        let mut report = report.or_inherited(cluster_manifest, "containerd", &["configOverride"]);
         report.unsupported("containerd.configOverride", message, "move them into it", "they have no effect");
     }
 }
@@ -190,7 +190,12 @@ pub fn resolve(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
     }
 }
 
-pub fn resolve_group(group: &mut GroupSpec, cluster: &ClusterSpec, report: &mut Report<'_>) {
+pub fn resolve_group(
+    group: &mut GroupSpec,
+    cluster: &ClusterSpec,
+    cluster_manifest: &Manifest,
+    report: &mut Report<'_>,
+) {
     if group.is(GroupRole::Bastion) {
         let given = [
             ("containerd", group.containerd != Containerd::default()),
@@ -223,7 +228,7 @@ pub fn resolve_group(group: &mut GroupSpec, cluster: &ClusterSpec, report: &mut 
         nri: own.nri.or(base.nri),
         settings: BTreeMap::new(),
     };
-    gather_settings(&mut group.containerd, report);
+    gather_settings(&mut group.containerd, cluster_manifest, report);
     check_mounts(group, report);
 }
 
