@@ -2,11 +2,30 @@
 
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::plan::{Action, Plan};
-use crate::spec::ClusterSpec;
+use crate::spec::{ClusterSpec, Networking};
 use crate::store::ClusterRecord;
+use crate::value::field;
 
 /// Every cluster has this addon, so one that has it already is running.
 const BOOTSTRAP: &str = "addon/node-bootstrap";
+
+/// Whether the plan removes the pod network's addon, or makes it another network's.
+fn replaces_pod_network(plan: &Plan, networking: &Networking) -> bool {
+    let Some(step) = plan.steps.iter().find(|step| step.id == "addon/pod-network" && step.action.writes()) else {
+        return false;
+    };
+    let installed = step.found.as_ref().and_then(|found| field(&found.values, "text").as_str()).unwrap_or_default();
+    // The addon names its publisher's files, whose paths are the same in a mirror.
+    let networks = [
+        (networking.amazonvpc.is_some(), "/aws/amazon-vpc-cni-k8s/"),
+        (networking.calico.is_some(), "/projectcalico/"),
+        (networking.cilium.is_some(), "/cilium-"),
+        (networking.flannel.is_some(), "/flannel-io/"),
+        (networking.kindnet.is_some(), "/kubernetes-sigs/kindnet/"),
+    ];
+    let is_kept = networks.iter().any(|(is_chosen, path)| *is_chosen && installed.contains(path));
+    !is_kept && networks.iter().any(|(_, path)| installed.contains(path))
+}
 
 pub(super) fn warnings(plan: &Plan, cluster: &ClusterSpec, record: &ClusterRecord) -> Diagnostics {
     let has = |action: Action, is_meant: &dyn Fn(&str) -> bool| {
@@ -18,13 +37,17 @@ pub(super) fn warnings(plan: &Plan, cluster: &ClusterSpec, record: &ClusterRecor
         let warning = Diagnostic::warning("this installs a pod network, over any that you have installed yourself");
         warnings.push(warning.help("to keep your own, write `networking: {cni: {}}`"));
     }
+    if replaces_pod_network(plan, &cluster.networking) {
+        let message = "this removes the cluster's pod network, which cuts pods off until every node is replaced";
+        warnings.push(Diagnostic::warning(message).help("keep the one in `networking`, or plan for that outage"));
+    }
     if has(Action::Delete, &|name| name == "node-local-dns") {
         let warning = Diagnostic::warning("this removes NodeLocal DNS, and the pods that ask it will resolve no name");
         warnings.push(warning.help("first set `kubelet.clusterDNS` to the DNS service's address, and roll"));
     }
     if cluster.karpenter.enabled && has(Action::Delete, &|name| name == "node-termination-handler") {
         let message = "this removes the termination handler, so spot interruptions and scale-in will not drain nodes";
-        let help = "a cluster with Karpenter has none by default; `nodeTerminationHandler: {enabled: true}` keeps it";
+        let help = "beside Karpenter, only `nodeTerminationHandler: {enabled: true}` keeps it";
         warnings.push(Diagnostic::warning(message).help(help));
     }
     // Charts came with the first defaults, so only a cluster that has accepted none can have such a control plane.

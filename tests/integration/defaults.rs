@@ -214,6 +214,27 @@ fn changes_to_the_addons_that_cut_pods_off_are_warned_of() {
 }
 
 #[test]
+fn a_change_of_pod_network_is_warned_of_and_a_change_of_its_settings_is_not() {
+    let (world, mut manifest) = (World::new(), Manifest::public());
+    let warning = "this removes the cluster's pod network";
+    manifest.spec["networking"] = json!({"flannel": {}});
+    world.apply(&manifest).never_says(warning);
+    for (network, setting) in [
+        ("cilium", json!({"debug": true})),
+        ("calico", json!({"mtu": 1400})),
+        ("kindnet", json!({"logLevel": 3})),
+        ("amazonvpc", json!({"env": [{"name": "WARM_IP_TARGET", "value": "3"}]})),
+    ] {
+        manifest.spec["networking"] = json!({network: {}});
+        world.apply(&manifest).says(warning);
+        manifest.spec["networking"] = json!({network: setting});
+        world.update(&manifest, "").exits(0).says("addon/pod-network").never_says(warning);
+    }
+    manifest.spec["networking"] = json!({"cni": {}});
+    world.update(&manifest, "").exits(0).says(warning);
+}
+
+#[test]
 fn the_operating_system_is_set_up_only_on_request() {
     let (world, mut manifest) = (World::new(), Manifest::public());
     manifest.spec["updatePolicy"] = json!("external");
