@@ -223,13 +223,17 @@ pub fn nearest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -
     candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 
+/// Whether `given` is at most two slips of the hand from `name`.
+pub fn is_typo(given: &str, name: &str) -> bool {
+    strsim::damerau_levenshtein(&given.to_lowercase(), &name.to_lowercase()) <= 2
+}
+
 /// Advice for an unknown name: the likely one, or else the choices.
 pub fn suggest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     let candidates: Vec<&str> = candidates.into_iter().collect();
-    let close = |near: &str| strsim::damerau_levenshtein(&given.to_lowercase(), &near.to_lowercase()) <= 2;
     match nearest(given, candidates.iter().copied()) {
         None => "there are none to choose from".to_owned(),
-        Some(near) if close(near) || candidates.len() > 12 => format!("did you mean `{near}`?"),
+        Some(near) if is_typo(given, near) || candidates.len() > 12 => format!("did you mean `{near}`?"),
         Some(_) => format!("use one of: {}", candidates.join(", ")),
     }
 }

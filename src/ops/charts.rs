@@ -96,7 +96,8 @@ async fn check_one(release: &str, chart: &Chart, kubernetes_version: &str) -> Re
         let (name, version) = (&chart.chart, &chart.version);
         let message =
             format!("the chart `{name}` {version} from {origin} does not match: it has the checksum {actual}");
-        return Err(Problem::new("checksum", message, "if that is the archive that you mean, correct `checksum`"));
+        let help = "if that is the archive that you mean, correct `checksum`; if not, check what is served there";
+        return Err(Problem::new("checksum", message, help));
     }
     std::fs::write(home.path().join("values.json"), &chart.values_text)?;
     let mut arguments = vec![

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use super::verbatim::{self, VERBATIM};
 use super::{Manifest, kops, misplaced};
-use crate::diag::{Diagnostic, Diagnostics, nearest, suggest};
+use crate::diag::{Diagnostic, Diagnostics, is_typo, nearest, suggest};
 use crate::yaml::{Data, Entry, Node};
 
 const TOP_LEVEL: [&str; 4] = ["apiVersion", "kind", "metadata", "spec"];
@@ -212,15 +212,20 @@ impl Decoder<'_> {
         let real: Vec<&str> = real.into_iter().collect();
         let is_in_other_case = real.iter().any(|name| name.eq_ignore_ascii_case(&entry.key));
         let parent = path.strip_suffix(entry.key.as_str()).unwrap_or(path).trim_end_matches('.');
-        if !is_in_other_case && let Some(place) = misplaced::right_place(parent, &entry.key) {
+        // A chart may have any setting, so a namesake elsewhere in the manifest is no hint.
+        let is_in_chart = shown(path).starts_with("spec.prov.charts.");
+        if !(is_in_other_case || is_in_chart)
+            && let Some(place) = misplaced::right_place(parent, &entry.key)
+        {
             let (message, advice) = (format!("`{}` is at the wrong level", shown(path)), format!("move it to {place}"));
             let refusal = self.manifest.loss(message, &advice, "it has no effect", shown(path));
             return self.problems.push(refusal.at(&entry.key_span));
         }
-        let advice = if shown(path).starts_with("spec.prov.charts.") {
-            format!("put the chart's own settings under `values`; the fields here are {}", real.join(", "))
-        } else {
-            nearest(&entry.key, real).map_or("remove it".to_owned(), |near| format!("did you mean `{near}`?"))
+        let meant = kops::counterpart(path).or_else(|| nearest(&entry.key, real.iter().copied()));
+        let advice = match meant {
+            Some(meant) if !is_in_chart || is_typo(&entry.key, meant) => format!("did you mean `{meant}`?"),
+            Some(_) => format!("put the chart's own settings under `values`; the fields here are {}", real.join(", ")),
+            None => "remove it".to_owned(),
         };
         let is_provs = self.manifest.kind == super::ManifestKind::Stack || shown(path).starts_with("spec.prov.");
         let remark = if is_provs { "" } else { ": kops does not have it either" };

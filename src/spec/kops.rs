@@ -120,6 +120,17 @@ const SANDBOX: &str = "no pod can run in gVisor's sandbox";
 const KEPT_APART: &str = "keys and secrets are kept in the state store; `prov.encryption` encrypts them";
 const OWN_KEY: &str = "only Secrets are encrypted in etcd, with prov's key and not your provider; `encryptionConfig: true` takes your file";
 
+/// kops's name for a setting that was written as Cilium's own documentation names it.
+pub fn counterpart(path: &str) -> Option<&'static str> {
+    match path.strip_prefix("Cluster.spec.networking.cilium.")? {
+        "encryption" => Some("enableEncryption"),
+        "ipsec" | "wireguard" => Some("encryptionType"),
+        "kubeProxyReplacement" => Some("enableNodePort"),
+        "routingMode" | "tunnelProtocol" => Some("tunnel"),
+        _ => None,
+    }
+}
+
 pub fn harmless(path: &str) -> Option<&'static str> {
     HARMLESS.iter().find(|(known, _)| *known == path).map(|(_, reason)| *reason)
 }

@@ -33,6 +33,11 @@ fn distance(from: &str, to: &str) -> usize {
     from.len() + to.len() - 2 * shared + usize::from(from[0] != to[0])
 }
 
+/// Whether one section lies inside the other, in whichever kind of manifest.
+fn is_in_line(one: &str, other: &str) -> bool {
+    one.split('.').zip(other.split('.')).skip(1).all(|(one, other)| one == other)
+}
+
 /// Words for the nearest places that have a field of exactly this name. `section` is like `Cluster.spec.api`.
 pub(super) fn right_place(section: &str, name: &str) -> Option<String> {
     let kind = section.split('.').next().filter(|kind| ["Cluster", "InstanceGroup"].contains(kind))?;
@@ -40,6 +45,11 @@ pub(super) fn right_place(section: &str, name: &str) -> Option<String> {
     let least = places.iter().map(|place| distance(section, place)).min()?;
     let nearest: Vec<&str> = places.iter().copied().filter(|place| distance(section, place) == least).collect();
     if least == 0 || nearest.len() > MOST_PLACES || (least > NEAR && places.len() > MOST_PLACES) {
+        return None;
+    }
+    // A common word such as `env` means something else in a far and unrelated section.
+    let is_one_word = !name.contains(char::is_uppercase);
+    if is_one_word && least > NEAR && !nearest.iter().any(|place| is_in_line(section, place)) {
         return None;
     }
     let describe = |place: &str| match place.split_once('.').unwrap_or_default() {

@@ -42,6 +42,7 @@ fn harmless_fields_pass() {
 
 #[test]
 fn what_cannot_work_is_named_at_its_line() {
+    let gpus = json!({"containerd": {"nvidiaGPU": {"enabled": true}}});
     let world = World::new();
     for (spec, nodes, code, expected) in [
         (json!({"kubelet": {"clusterDNS": "169.254.20.10"}}), json!({}), 0, "set `kubeDNS.nodeLocalDNS.enabled: true`"),
@@ -62,6 +63,13 @@ fn what_cannot_work_is_named_at_its_line() {
         (json!({"machineType": "m5.large"}), json!({}), 1, "move it to `spec.machineType` of the InstanceGroup"),
         (json!({"charts": {}}), json!({}), 1, "move it to `spec.prov.charts`"),
         (json!({"kubelet": {"sshAccess": []}}), json!({}), 1, "move it to `spec.sshAccess`"),
+        (json!({"networking": {"cilium": {"nodeLocalDNS": {}}}}), json!({}), 1, "to `spec.kubeDNS.nodeLocalDNS`"),
+        (json!({"networking": {"cilium": {"encryption": true}}}), json!({}), 1, "did you mean `enableEncryption`?"),
+        (json!({"networking": {"cilium": {"kubeProxyReplacement": true}}}), json!({}), 1, "mean `enableNodePort`?"),
+        (json!({"prov": {"charts": {"web": {"tolerations": []}}}}), json!({}), 1, "own settings under `values`"),
+        (json!({"prov": {"charts": {"web": {"value": {}}}}}), json!({}), 1, "did you mean `values`?"),
+        (json!({"prov": {"charts": {"web": {"namepsace": "a"}}}}), json!({}), 1, "did you mean `namespace`?"),
+        (gpus, json!({"mixedInstancesPolicy": {"instances": ["g5.xlarge", "m5.large"]}}), 0, "has no NVIDIA GPU"),
         (json!({"kubeDNS": {"upstreamNameservers": ["1.1.1.1 }"]}}), json!({}), 1, "not an IP address"),
     ] {
         check(&world, spec, nodes).exits(code).says(expected).says("--> cluster.yaml:");

@@ -30,13 +30,20 @@ pub fn resolve_group(group: &mut GroupSpec, cluster: &ClusterSpec, report: &mut 
         return;
     }
     let mixed = group.mixed_instances_policy.iter().flat_map(|mixed| &mixed.instances);
-    let has_one = group.machine_types().chain(mixed.map(String::as_str)).any(|name| has_gpu(name, cluster.is_on_gce()));
-    if group.guest_accelerators.is_empty() && !has_one {
+    let types = group.machine_types().chain(mixed.map(String::as_str));
+    let (with_gpu, without_gpu): (Vec<&str>, Vec<&str>) = types.partition(|name| has_gpu(name, cluster.is_on_gce()));
+    if group.guest_accelerators.is_empty() && with_gpu.is_empty() {
         if own.enabled.is_some() {
             let message = "this group's instances have no NVIDIA GPU, so they get no driver";
             report.warning("containerd.nvidiaGPU", message, "choose an instance type that has one, or remove this");
         }
         return;
+    }
+    if let Some(name) = without_gpu.first().filter(|_| !with_gpu.is_empty()) {
+        let is_main_type = group.machine_types().any(|main| main == *name);
+        let path = if is_main_type { "machineType" } else { "mixedInstancesPolicy.instances" };
+        let message = format!("`{name}` has no NVIDIA GPU, but its nodes get the group's driver, label and taint");
+        report.warning(path, message, "give the types with no GPU a group of their own");
     }
 
     let package = own.package.or(base.package.clone()).unwrap_or(DRIVER.into());
