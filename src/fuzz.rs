@@ -1,5 +1,6 @@
 //! Damages good input at random, and holds each parser to an answer or an error that can be shown. Case N has the seed N.
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
@@ -210,7 +211,10 @@ fn models() {
 
 #[test]
 fn expressions() {
-    struct Anything;
+    #[derive(Default)]
+    struct Anything {
+        made: Cell<usize>,
+    }
     impl Environment for Anything {
         fn variable(&self, _: &str) -> Result<Value, String> {
             Ok(serde_json::json!({"a": ["é.日本", "b"], "n": 1}).into())
@@ -218,13 +222,19 @@ fn expressions() {
         fn file(&self, path: &str) -> Result<Value, String> {
             Ok(path.into())
         }
+        /// Damage can repeat a loop dozens of times. Without a limit like the models' own, that fills the memory.
+        fn charge(&self, values: usize) -> Result<(), String> {
+            self.made.update(|made| made + values);
+            if self.made.get() > 10_000 { Err("too many values".into()) } else { Ok(()) }
+        }
     }
     let samples = [
         "${[fit(x + x + x, 16) for x in v.a if not x in ['b']]}",
         "${{k: sha256(json(v[k]), 8) for k in v} + merge([v, {'n': null}])}",
         "a${v.n == 1 and true ? split(slug(v.a[0], 16), '-')[0] : task.t['k'].id}$${",
     ];
-    let evaluates = |text: &str| parse_template(text).and_then(|tree| Scope::new(&Anything).eval(&tree)).is_ok();
+    let evaluates =
+        |text: &str| parse_template(text).and_then(|tree| Scope::new(&Anything::default()).eval(&tree)).is_ok();
     fuzz(5000, |luck| damage(luck.choice(samples).unwrap(), luck), evaluates);
 }
 
