@@ -6,24 +6,41 @@ use super::Run;
 use crate::cloud::Connection;
 use crate::diag::Diagnostic;
 use crate::exec::{Runner, Stop};
+use crate::plan::{Goal, Plan};
 use crate::roll::{Pool, Target};
 use crate::spec::{GroupManager, GroupRole, GroupSpec, Spec};
 use crate::store::ClusterRecord;
 
-/// Among a cluster's outputs while Karpenter manages any of its groups.
+/// Among a cluster's outputs while any of its groups has a NodePool.
 const NODE_POOLS: &str = "nodePools";
+const NODE_POOL_KIND: &str = "aws.node_pool";
+
+fn spares_node_pool(plan: &Plan) -> bool {
+    plan.steps.iter().any(|step| step.is_spared && step.schema.kind == NODE_POOL_KIND)
+}
+
+/// The models leave out a NodePool that waits to be pruned, but the runs that read none must still learn of it.
+pub(super) fn note_spared(record: &mut ClusterRecord, plan: &Plan) {
+    if spares_node_pool(plan) {
+        record.outputs.entry(NODE_POOLS.into()).or_insert_with(|| "{}".into());
+    }
+}
 
 /// Refuses to turn Karpenter off while a group of its own would stay, since nothing would look after its instances.
 pub(super) fn check_removal(run: &Run<'_>) -> Result<(), Diagnostic> {
-    let is_off = run.configuration.spec.as_ref().is_some_and(|spec| !spec.cluster.karpenter.enabled);
-    // The iam phase reads no NodePool, but it would take Karpenter's permissions away.
-    let has_groups = run.record.outputs.contains_key(NODE_POOLS)
-        || run.plan.steps.iter().any(|step| step.is_spared && step.schema.kind == "aws.node_pool");
-    if !is_off || !has_groups || run.options.consent.prune {
+    if run.configuration.spec.as_ref().is_none_or(|spec| spec.cluster.karpenter.enabled) {
+        return Ok(());
+    }
+    // The iam and addons phases read no NodePool, but they would take Karpenter's permissions and controller away.
+    let kinds = run.configuration.kinds_to_read(Goal::Converge, &run.policy);
+    let has_read_them = kinds.iter().any(|schema| schema.kind == NODE_POOL_KIND);
+    let would_stay =
+        if has_read_them { spares_node_pool(&run.plan) } else { run.record.outputs.contains_key(NODE_POOLS) };
+    if !would_stay {
         return Ok(());
     }
     let error = Diagnostic::error("this turns Karpenter off, and would leave its groups' instances with no controller")
-        .help("first remove those groups and update with --prune, which terminates their instances");
+        .help("first remove those groups and update the cluster phase with --prune, which terminates their instances");
     Err(run.configuration.locate("karpenter.enabled").into_iter().fold(error, Diagnostic::at))
 }
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::draft::{self, Draft, RunOptions};
 use super::providers::{Clients, Providers};
 use super::{
-    Configuration, Failure, bookkeeping, charts, checksums, denied_defaults, issuer, retirement, revisions, shared_vpc,
-    withdrawn_images,
+    Configuration, Failure, bookkeeping, charts, checksums, denied_defaults, issuer, karpenter, retirement, revisions,
+    shared_vpc, withdrawn_images,
 };
 use crate::cloud::Site;
 use crate::diag::{Diagnostic, Diagnostics};
@@ -95,7 +95,7 @@ impl<'a> Run<'a> {
             run.configuration.warnings.push(warning);
         }
         if run.options.goal == Goal::Converge {
-            super::karpenter::check_removal(&run)?;
+            karpenter::check_removal(&run)?;
             charts::check(&run.configuration, &run.plan, &run.policy).await?;
         }
         Ok(run)
@@ -308,6 +308,7 @@ impl<'a> Run<'a> {
             if self.options.phases.contains(&Phase::Cluster) || self.record.is_stack() {
                 let outputs = self.configuration.evaluate("outputs", |task, name| report.outputs.known(task, name))?;
                 bookkeeping::note_outputs(&mut self.record, outputs.as_map().cloned().unwrap_or_default());
+                karpenter::note_spared(&mut self.record, &self.plan);
             }
         }
         if self.options.goal == Goal::Converge {

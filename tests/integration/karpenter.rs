@@ -140,7 +140,14 @@ fn it_is_not_turned_off_while_a_group_of_its_own_would_stay() {
     let (world, mut manifest) = (World::new(), manifest());
     world.apply(&manifest);
     let instance = launch(&world, &node_class(&world), GROUP);
-    for flags in ["--yes", "--phase iam --yes"] {
+    let keep_the_node_pool = [
+        "--yes",
+        "--phase iam --yes",
+        "--phase iam --prune --yes",
+        "--phase addons --prune --yes",
+        "--prune --lifecycle-overrides aws.node_pool=Ignore --yes",
+    ];
+    for flags in keep_the_node_pool {
         let ran = world.update(&Manifest::public(), flags).exits(1).writes_nothing();
         ran.says("this turns Karpenter off").says("--> cluster.yaml:");
     }
@@ -149,10 +156,13 @@ fn it_is_not_turned_off_while_a_group_of_its_own_would_stay() {
     manifest.groups[GROUP] = json!({"role": "Node", "subnets": ["main"]});
     world.apply(&manifest);
     manifest.spec["karpenter"] = json!({"enabled": false});
-    world.update(&manifest, "--yes").exits(1).writes_nothing().says("this turns Karpenter off");
+    for flags in keep_the_node_pool {
+        world.update(&manifest, flags).exits(1).writes_nothing().says("this turns Karpenter off");
+    }
     world.update(&manifest, "--prune --yes").exits(0);
     assert_eq!(state(&world, &instance), "terminated");
     world.update(&manifest, "").changes_nothing();
+    world.update(&manifest, "--phase iam").changes_nothing();
 }
 
 #[test]
