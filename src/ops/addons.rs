@@ -1,20 +1,35 @@
 //! Warns of the changes to a running cluster's addons that can cut its pods off.
 
 use crate::diag::{Diagnostic, Diagnostics};
-use crate::plan::{Action, Plan};
+use crate::plan::{Action, Plan, Step};
 use crate::spec::{ClusterSpec, Networking};
 use crate::store::ClusterRecord;
 use crate::value::field;
 
 /// Every cluster has this addon, so one that has it already is running.
 const BOOTSTRAP: &str = "addon/node-bootstrap";
+const POD_NETWORK: &str = "addon/pod-network";
+
+fn installed_text(step: &Step) -> &str {
+    step.found.as_ref().and_then(|found| field(&found.values, "text").as_str()).unwrap_or_default()
+}
+
+fn has_pod_network_addon(plan: &Plan) -> bool {
+    plan.steps.iter().any(|step| step.id == POD_NETWORK && step.found.is_some())
+}
+
+/// kubenet is the one network that has the cloud controller make routes and has no addon of its own.
+fn runs_kubenet(plan: &Plan) -> bool {
+    let mut addons = plan.steps.iter().filter(|step| step.id.starts_with("addon/"));
+    !has_pod_network_addon(plan) && addons.any(|step| installed_text(step).contains("--configure-cloud-routes=true"))
+}
 
 /// Whether the plan removes the pod network's addon, or makes it another network's.
 fn replaces_pod_network(plan: &Plan, networking: &Networking) -> bool {
-    let Some(step) = plan.steps.iter().find(|step| step.id == "addon/pod-network" && step.action.writes()) else {
+    let Some(step) = plan.steps.iter().find(|step| step.id == POD_NETWORK && step.action.writes()) else {
         return false;
     };
-    let installed = step.found.as_ref().and_then(|found| field(&found.values, "text").as_str()).unwrap_or_default();
+    let installed = installed_text(step);
     // The addon names its publisher's files, whose paths are the same in a mirror.
     let networks = [
         (networking.amazonvpc.is_some(), "/aws/amazon-vpc-cni-k8s/"),
@@ -33,11 +48,13 @@ pub(super) fn warnings(plan: &Plan, cluster: &ClusterSpec, record: &ClusterRecor
     };
     let is_running = plan.steps.iter().any(|step| step.id == BOOTSTRAP && step.found.is_some());
     let mut warnings = Diagnostics::default();
-    if is_running && has(Action::Create, &|name| name == "pod-network") {
+    let (runs_kubenet, wants_kubenet) = (runs_kubenet(plan), cluster.networking.kubenet.is_some());
+    let runs_no_network = is_running && !runs_kubenet && !has_pod_network_addon(plan);
+    if runs_no_network && (wants_kubenet || has(Action::Create, &|name| name == "pod-network")) {
         let warning = Diagnostic::warning("this installs a pod network, over any that you have installed yourself");
         warnings.push(warning.help("to keep your own, write `networking: {cni: {}}`"));
     }
-    if replaces_pod_network(plan, &cluster.networking) {
+    if (runs_kubenet && !wants_kubenet) || replaces_pod_network(plan, &cluster.networking) {
         let message = "this removes the cluster's pod network, which cuts pods off until every node is replaced";
         warnings.push(Diagnostic::warning(message).help("keep the one in `networking`, or plan for that outage"));
     }

@@ -235,6 +235,23 @@ fn a_change_of_pod_network_is_warned_of_and_a_change_of_its_settings_is_not() {
 }
 
 #[test]
+fn a_change_to_or_from_kubenet_is_warned_of() {
+    let (world, mut manifest) = (World::new(), Manifest::public());
+    manifest.spec["networking"] = json!({"cni": {}});
+    world.apply(&manifest);
+    manifest.spec["networking"] = json!({"kubenet": {}});
+    world.apply(&manifest).says("this installs a pod network");
+    for flags in ["", "--phase iam", "--phase cluster"] {
+        world.update(&manifest, flags).exits(0).never_says("pod network");
+    }
+    for network in ["cni", "cilium"] {
+        manifest.spec["networking"] = json!({network: {}});
+        let ran = world.update(&manifest, "").exits(0);
+        ran.says("this removes the cluster's pod network").never_says("this installs a pod network");
+    }
+}
+
+#[test]
 fn the_operating_system_is_set_up_only_on_request() {
     let (world, mut manifest) = (World::new(), Manifest::public());
     manifest.spec["updatePolicy"] = json!("external");
