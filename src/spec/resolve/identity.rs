@@ -49,15 +49,21 @@ fn address_of(Storage { bucket, path }: &Storage, region: &str) -> String {
     address.trim_end_matches('/').to_owned()
 }
 
-/// None if the issuer is not S3's own address for the bucket, which may stand in the host or in the path. The oldest
-/// form of that address names no region, and gives an empty one.
+/// None if the issuer is not S3's own address for the bucket, which may stand in the host or in the path. A form of
+/// that address that names no region gives an empty one.
 fn region_in(issuer: &str, Storage { bucket, .. }: &Storage) -> Option<String> {
+    let is_s3 = |host: &&str| {
+        (host.starts_with("s3.") || host.starts_with("s3-"))
+            && (host.ends_with(".amazonaws.com") || host.ends_with(".amazonaws.com.cn"))
+    };
     let mut steps = issuer.strip_prefix("https://")?.split('/');
     let host = steps.next()?;
-    let is_in_path = host.starts_with("s3.") && host.contains(".amazonaws.com") && steps.next() == Some(bucket);
-    let endpoint = if is_in_path { host } else { host.strip_prefix(&format!("{bucket}."))? };
-    let region = endpoint.strip_prefix("s3.")?.trim_start_matches("dualstack.").split('.').next()?;
-    Some(region.replace("amazonaws", ""))
+    let with_bucket_in_host = host.strip_prefix(&format!("{bucket}.")).filter(is_s3);
+    let with_bucket_in_path = Some(host).filter(is_s3).filter(|_| steps.next() == Some(bucket));
+    let endpoint = with_bucket_in_host.or(with_bucket_in_path)?;
+    let mut labels = endpoint.split('.').map(|label| label.trim_start_matches("s3-"));
+    let is_region = |label: &&str| label.matches('-').count() >= 2;
+    Some(labels.find(is_region).unwrap_or_default().to_owned())
 }
 
 fn resolve_issuer(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
@@ -184,5 +190,31 @@ fn resolve_authenticator(authenticator: &mut Authenticator, report: &mut Report<
             report.error(&at(name), format!("`{name}` cannot take this value"), "write an amount such as 200m or 1Gi");
         }
         authenticator.resources.entry(bound.into()).or_default().insert(resource.into(), amount.into());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_of_s3s_addresses_for_the_bucket_is_known() {
+        let storage = Storage { bucket: "keys".into(), path: "demo".into() };
+        for (address, region) in [
+            ("keys.s3.us-west-2.amazonaws.com/demo", Some("us-west-2")),
+            ("keys.s3-us-west-2.amazonaws.com/demo", Some("us-west-2")),
+            ("keys.s3.dualstack.us-west-2.amazonaws.com", Some("us-west-2")),
+            ("keys.s3-fips.us-gov-west-1.amazonaws.com/demo", Some("us-gov-west-1")),
+            ("keys.s3.cn-north-1.amazonaws.com.cn/demo", Some("cn-north-1")),
+            ("keys.s3.amazonaws.com/demo", Some("")),
+            ("s3.us-west-2.amazonaws.com/keys/demo", Some("us-west-2")),
+            ("s3-us-west-2.amazonaws.com/keys/demo", Some("us-west-2")),
+            ("s3.amazonaws.com/keys/demo", Some("")),
+            ("s3.amazonaws.com/other/demo", None),
+            ("keys.s3-cache.example.com/demo", None),
+            ("oidc.example.com/keys", None),
+        ] {
+            assert_eq!(region_in(&format!("https://{address}"), &storage).as_deref(), region, "{address}");
+        }
     }
 }
