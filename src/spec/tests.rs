@@ -73,6 +73,42 @@ fn a_conflict_in_containerds_settings_is_reported_once_where_it_was_written() {
 }
 
 #[test]
+fn a_groups_setting_that_the_clusters_override_would_drop_is_refused_at_the_group() {
+    let line = EXAMPLE.lines().position(|line| line.contains("maxSize: 4")).unwrap() + 1;
+    for setting in [
+        "configAdditions: {oom_score: 1}",
+        "logLevel: warn",
+        "nri: {enabled: true}",
+        "root: /mnt/a",
+        "sandboxImage: example.com/pause:1",
+        "selinuxEnabled: true",
+        "state: /mnt/b",
+    ] {
+        let errors = errors(&[
+            ("cloudProvider: aws", "containerd: {configOverride: 'version = 2'}"),
+            ("maxSize: 4", &format!("containerd: {{{setting}}}")),
+        ]);
+        assert!(
+            errors.contains("`configOverride` replaces") && errors.contains(&format!("c.yaml:{line}:")),
+            "{errors}"
+        );
+    }
+}
+
+#[test]
+fn a_type_with_no_gpu_is_warned_of_only_if_the_group_launches_it() {
+    for (instances, is_warned_of) in [("g5.xlarge, g4dn.xlarge", false), ("g5.xlarge, m5.large", true)] {
+        let text = edited(&[
+            ("cloudProvider: aws", "containerd: {nvidiaGPU: {enabled: true}}"),
+            ("maxSize: 4", &format!("mixedInstancesPolicy: {{instances: [{instances}]}}")),
+        ]);
+        let (_, warnings) = read(&text, false, &Allocations::new()).unwrap();
+        assert_eq!(warnings.contains("`m5.large` has no NVIDIA GPU"), is_warned_of, "{warnings}");
+        assert!(!warnings.contains("`t3.large` has no"), "{warnings}");
+    }
+}
+
+#[test]
 fn impossible_values_are_refused() {
     for (from, to, expected) in [
         ("172.20.64.0/19", "10.0.0.0/24", "outside the VPC's range"),

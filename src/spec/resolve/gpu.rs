@@ -15,6 +15,19 @@ fn has_gpu(machine_type: &str, is_on_gce: bool) -> bool {
     if is_on_gce { GCE_SERIES.contains(&family) } else { family.starts_with(['g', 'p']) && family != "g4ad" }
 }
 
+/// In an Auto Scaling group, listed types take the place of `machineType`. Karpenter chooses among both.
+fn launched_types(group: &GroupSpec) -> Vec<&str> {
+    let Some(mixed) = &group.mixed_instances_policy else { return group.machine_types().collect() };
+    if mixed.instance_requirements.is_some() {
+        return Vec::new();
+    }
+    let mut types: Vec<&str> = mixed.instances.iter().map(String::as_str).collect();
+    if types.is_empty() || group.is_managed_by_karpenter() {
+        types.extend(group.machine_types());
+    }
+    types
+}
+
 /// Leaves `containerd.nvidiaGPU` enabled only for a group that gets the driver.
 pub fn resolve_group(group: &mut GroupSpec, cluster: &ClusterSpec, report: &mut Report<'_>) {
     if group.is(GroupRole::Bastion) {
@@ -30,17 +43,17 @@ pub fn resolve_group(group: &mut GroupSpec, cluster: &ClusterSpec, report: &mut 
         return;
     }
     let mixed = group.mixed_instances_policy.iter().flat_map(|mixed| &mixed.instances);
-    let types = group.machine_types().chain(mixed.map(String::as_str));
-    let (with_gpu, without_gpu): (Vec<&str>, Vec<&str>) = types.partition(|name| has_gpu(name, cluster.is_on_gce()));
-    if group.guest_accelerators.is_empty() && with_gpu.is_empty() {
+    let has_one = group.machine_types().chain(mixed.map(String::as_str)).any(|name| has_gpu(name, cluster.is_on_gce()));
+    if group.guest_accelerators.is_empty() && !has_one {
         if own.enabled.is_some() {
             let message = "this group's instances have no NVIDIA GPU, so they get no driver";
             report.warning("containerd.nvidiaGPU", message, "choose an instance type that has one, or remove this");
         }
         return;
     }
-    if let Some(name) = without_gpu.first().filter(|_| !with_gpu.is_empty()) {
-        let is_main_type = group.machine_types().any(|main| main == *name);
+    let without_gpu = launched_types(group).into_iter().find(|name| !has_gpu(name, cluster.is_on_gce()));
+    if let Some(name) = without_gpu.filter(|_| group.guest_accelerators.is_empty()) {
+        let is_main_type = group.machine_types().any(|main| main == name);
         let path = if is_main_type { "machineType" } else { "mixedInstancesPolicy.instances" };
         let message = format!("`{name}` has no NVIDIA GPU, but its nodes get the group's driver, label and taint");
         report.warning(path, message, "give the types with no GPU a group of their own");

@@ -12,6 +12,9 @@ const OLD_PLUGIN: &str = r#"plugins."io.containerd.grpc.v1.cri""#;
 const NEW_PLUGINS: [&str; 2] =
     [r#"plugins."io.containerd.cri.v1.images""#, r#"plugins."io.containerd.cri.v1.runtime""#];
 const NRI: &str = r#"plugins."io.containerd.nri.v1.nri""#;
+/// The fields that write containerd's configuration file.
+const FILE_FIELDS: [&str; 8] =
+    ["configAdditions", "configOverride", "logLevel", "nri", "root", "sandboxImage", "selinuxEnabled", "state"];
 /// The families of machine types whose disks keep the names that they are attached under.
 const XEN_FAMILIES: [&str; 14] = ["c3", "c4", "d2", "f1", "g3", "h1", "i3", "m3", "m4", "p3", "r3", "r4", "t2", "x1"];
 /// The ends of the tables in which the models put their own settings.
@@ -159,7 +162,7 @@ fn gather_settings(containerd: &mut Containerd, cluster_manifest: &Manifest, rep
     containerd.settings = given.chain(containerd.config_additions.clone()).collect();
     if containerd.config_override.is_some() && !containerd.settings.is_empty() {
         let message = "`configOverride` replaces what containerd's other settings would write";
-        let mut report = report.or_inherited(cluster_manifest, "containerd", &["configOverride"]);
+        let mut report = report.or_inherited(cluster_manifest, "containerd", &FILE_FIELDS);
         report.unsupported("containerd.configOverride", message, "move them into it", "they have no effect");
     }
 }
