@@ -223,9 +223,9 @@ pub fn nearest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -
     candidates.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 
-/// Whether `given` is at most two slips of the hand from `name`.
-pub fn is_typo(given: &str, name: &str) -> bool {
-    strsim::damerau_levenshtein(&given.to_lowercase(), &name.to_lowercase()) <= 2
+/// How many slips of the hand lie between `given` and `name`.
+pub fn typos(given: &str, name: &str) -> usize {
+    strsim::damerau_levenshtein(&given.to_lowercase(), &name.to_lowercase())
 }
 
 /// Advice for an unknown name: the likely one, or else the choices.
@@ -233,7 +233,7 @@ pub fn suggest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -
     let candidates: Vec<&str> = candidates.into_iter().collect();
     match nearest(given, candidates.iter().copied()) {
         None => "there are none to choose from".to_owned(),
-        Some(near) if is_typo(given, near) || candidates.len() > 12 => format!("did you mean `{near}`?"),
+        Some(near) if typos(given, near) <= 2 || candidates.len() > 12 => format!("did you mean `{near}`?"),
         Some(_) => format!("use one of: {}", candidates.join(", ")),
     }
 }

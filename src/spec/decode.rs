@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use super::verbatim::{self, VERBATIM};
 use super::{Manifest, kops, misplaced};
-use crate::diag::{Diagnostic, Diagnostics, is_typo, nearest, suggest};
+use crate::diag::{Diagnostic, Diagnostics, nearest, suggest, typos};
 use crate::yaml::{Data, Entry, Node};
 
 const TOP_LEVEL: [&str; 4] = ["apiVersion", "kind", "metadata", "spec"];
@@ -223,7 +223,7 @@ impl Decoder<'_> {
         }
         let meant = kops::counterpart(path).or_else(|| nearest(&entry.key, real.iter().copied()));
         let advice = match meant {
-            Some(meant) if !is_in_chart || is_typo(&entry.key, meant) => format!("did you mean `{meant}`?"),
+            Some(meant) if !is_in_chart || typos(&entry.key, meant) <= 1 => format!("did you mean `{meant}`?"),
             Some(_) => format!("put the chart's own settings under `values`; the fields here are {}", real.join(", ")),
             None => "remove it".to_owned(),
         };

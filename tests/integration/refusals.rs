@@ -67,6 +67,7 @@ fn what_cannot_work_is_named_at_its_line() {
         (json!({"networking": {"cilium": {"encryption": true}}}), json!({}), 1, "did you mean `enableEncryption`?"),
         (json!({"networking": {"cilium": {"kubeProxyReplacement": true}}}), json!({}), 1, "mean `enableNodePort`?"),
         (json!({"prov": {"charts": {"web": {"tolerations": []}}}}), json!({}), 1, "own settings under `values`"),
+        (json!({"prov": {"charts": {"web": {"volumes": []}}}}), json!({}), 1, "own settings under `values`"),
         (json!({"prov": {"charts": {"web": {"value": {}}}}}), json!({}), 1, "did you mean `values`?"),
         (json!({"prov": {"charts": {"web": {"namepsace": "a"}}}}), json!({}), 1, "did you mean `namespace`?"),
         (gpus, json!({"mixedInstancesPolicy": {"instances": ["g5.xlarge", "m5.large"]}}), 0, "has no NVIDIA GPU"),
