@@ -100,8 +100,11 @@ pub fn survives_kills(scheme: &str, prepared: fn() -> World, sample: &[[&str; 3]
             .collect()
     };
 
-    side_by_side(16, cases.into_iter(), |writes| {
+    side_by_side(10, cases.into_iter(), |writes| {
         let world = prepared();
+        // moto answers one call at a time, and loads each service at its first. On busy cores, a heartbeat would wait
+        // behind that until the run lost its lock. A preview takes no lock, so it goes first.
+        world.prov(&commands(scheme)[0].replace(" --yes", "")).exits(0);
         for ((command, write), (_, expected)) in commands(scheme).iter().zip(writes).zip(&undisturbed) {
             let (case, mut before) = (format!("{command}, killed at {write:?}"), keys(&world));
             let is_delete = command.starts_with("delete");
