@@ -14,14 +14,15 @@ fn installed_text(step: &Step) -> &str {
     step.found.as_ref().and_then(|found| field(&found.values, "text").as_str()).unwrap_or_default()
 }
 
-fn has_pod_network_addon(plan: &Plan) -> bool {
-    plan.steps.iter().any(|step| step.id == POD_NETWORK && step.found.is_some())
+fn is_installed(plan: &Plan, addon: &str) -> bool {
+    plan.steps.iter().any(|step| step.id == addon && step.found.is_some())
 }
 
 /// kubenet is the one network that has the cloud controller make routes and has no addon of its own.
 fn runs_kubenet(plan: &Plan) -> bool {
     let mut addons = plan.steps.iter().filter(|step| step.id.starts_with("addon/"));
-    !has_pod_network_addon(plan) && addons.any(|step| installed_text(step).contains("--configure-cloud-routes=true"))
+    !is_installed(plan, POD_NETWORK)
+        && addons.any(|step| installed_text(step).contains("--configure-cloud-routes=true"))
 }
 
 /// Whether the plan removes the pod network's addon, or makes it another network's.
@@ -46,10 +47,10 @@ pub(super) fn warnings(plan: &Plan, cluster: &ClusterSpec, record: &ClusterRecor
     let has = |action: Action, is_meant: &dyn Fn(&str) -> bool| {
         plan.steps.iter().any(|step| step.action == action && step.id.strip_prefix("addon/").is_some_and(is_meant))
     };
-    let is_running = plan.steps.iter().any(|step| step.id == BOOTSTRAP && step.found.is_some());
+    let is_running = is_installed(plan, BOOTSTRAP);
     let mut warnings = Diagnostics::default();
     let (runs_kubenet, wants_kubenet) = (runs_kubenet(plan), cluster.networking.kubenet.is_some());
-    let runs_no_network = is_running && !runs_kubenet && !has_pod_network_addon(plan);
+    let runs_no_network = is_running && !runs_kubenet && !is_installed(plan, POD_NETWORK);
     if runs_no_network && (wants_kubenet || has(Action::Create, &|name| name == "pod-network")) {
         let warning = Diagnostic::warning("this installs a pod network, over any that you have installed yourself");
         warnings.push(warning.help("to keep your own, write `networking: {cni: {}}`"));
