@@ -31,11 +31,15 @@ pub(super) fn check_removal(run: &Run<'_>) -> Result<(), Diagnostic> {
     if run.configuration.spec.as_ref().is_none_or(|spec| spec.cluster.karpenter.enabled) {
         return Ok(());
     }
+    let (is_spared, is_recorded) = (spares_node_pool(&run.plan), run.record.outputs.contains_key(NODE_POOLS));
+    // Most clusters never had a NodePool, and need no second walk over the graph.
+    if !is_spared && !is_recorded {
+        return Ok(());
+    }
     // The iam and addons phases read no NodePool, but they would take Karpenter's permissions and controller away.
     let kinds = run.configuration.kinds_to_read(Goal::Converge, &run.policy);
     let has_read_them = kinds.iter().any(|schema| schema.kind == NODE_POOL_KIND);
-    let would_stay =
-        if has_read_them { spares_node_pool(&run.plan) } else { run.record.outputs.contains_key(NODE_POOLS) };
+    let would_stay = if has_read_them { is_spared } else { is_recorded };
     if !would_stay {
         return Ok(());
     }
