@@ -32,6 +32,7 @@ mod releases;
 mod reviews;
 mod revisions;
 mod rights;
+mod safety;
 mod saved_plans;
 mod spellings;
 mod stacks;

@@ -32,6 +32,11 @@ pub(super) const LISTINGS: [(&str, &str, &str, &str); 18] = [
     ("s3", "list_buckets", "Buckets", "Name"),
 ];
 
+/// `PROV_TEST_BINARY` names another build, to see that a test fails on a release that has the fault.
+fn binary() -> PathBuf {
+    std::env::var_os("PROV_TEST_BINARY").map_or(env!("CARGO_BIN_EXE_prov").into(), PathBuf::from)
+}
+
 pub struct World {
     pub(super) emulator: RefCell<Option<Emulator>>,
     pub proxy: Proxy,
@@ -120,7 +125,7 @@ impl World {
 
     /// The binary with these words as arguments, in the home folder, with nothing of the real environment.
     pub fn command(&self, words: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_prov"));
+        let mut command = Command::new(binary());
         command.args(shlex::split(words).unwrap()).current_dir(self.home.path()).stdin(Stdio::null()).env_clear();
         command
             .env("HOME", self.home.path())

@@ -1,0 +1,1 @@
+//! Where AWS behaves otherwise than moto does.

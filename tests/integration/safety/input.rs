@@ -1,0 +1,1 @@
+//! Input that must not be misread, and limits that must hold.

@@ -1,0 +1,7 @@
+//! Ways in which an apply could do harm.
+
+mod aws_behaviour;
+mod buckets;
+mod input;
+mod ownership;
+mod workflows;

@@ -1,0 +1,1 @@
+//! Resources whose ownership is shared, damaged or forgotten.
