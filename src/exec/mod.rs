@@ -1,4 +1,4 @@
-//! Runs a plan: a ready queue over its operations, each retried until its time is up.
+//! Runs a plan, stage by stage: a ready queue over its operations, each retried until its time is up.
 
 mod converge;
 mod read;
@@ -16,7 +16,7 @@ pub use retry::{Runner, Stop, Timing, Wait};
 use tokio::time::Instant;
 
 use crate::graph::{Outputs, TaskGraph};
-use crate::plan::{Action, Operation, Plan, Verb};
+use crate::plan::{Action, Operation, Plan, Stage, Step, Verb};
 use crate::resource::{Cloud, FaultClass, Lifecycle, Owner, Status, Wanted};
 
 /// An operation that has started holds its whole spec, even while it waits for its turn.
@@ -67,7 +67,7 @@ pub struct Report {
 
 impl Report {
     pub fn is_complete(&self) -> bool {
-        self.endings.iter().all(|(_, ending)| matches!(ending, Event::Done(_) | Event::Denied(_)))
+        self.endings.iter().all(|(_, ending)| lets_others_go_on(ending))
     }
 }
 
@@ -78,25 +78,121 @@ pub fn has_work(plan: &Plan, operation: &Operation) -> bool {
     operation.verb == Verb::Remove || step.action.writes() || (is_pending && step.lifecycle == Lifecycle::Sync)
 }
 
+/// What a run has done so far.
+struct Tally {
+    endings: Vec<Option<Event>>,
+    outputs: RefCell<Outputs>,
+    doubts: RefCell<Vec<(usize, Doubt)>>,
+    denials: RefCell<Vec<usize>>,
+}
+
+fn lets_others_go_on(ending: &Event) -> bool {
+    matches!(ending, Event::Done(_) | Event::Denied(_))
+}
+
 impl Execution<'_> {
     pub async fn run(&self) -> Report {
+        self.run_with(async |_| Ok(())).await
+    }
+
+    /// `evacuate` gets the groups of machines that a stage is about to delete. If it fails, they stay.
+    pub async fn run_with(&self, evacuate: impl AsyncFn(&[&Step]) -> Result<(), Stop>) -> Report {
+        let operations = &self.plan.operations;
+        let mut tally = Tally {
+            endings: vec![None; operations.len()],
+            outputs: RefCell::new(self.plan.outputs.clone()),
+            doubts: RefCell::default(),
+            denials: RefCell::default(),
+        };
+        for stage in Stage::ALL {
+            let members: Vec<usize> = (0..operations.len()).filter(|at| operations[*at].stage == stage).collect();
+            if stage == Stage::Clear
+                && let Some(missing) = self.denied_successor(&members, &tally)
+            {
+                let cause = format!("`{}` was not made, and may be meant to take its place", missing.id);
+                self.end_all(&members, &Event::Denied(cause), &mut tally);
+                break;
+            }
+            if !self.evacuate(&members, &evacuate, &mut tally).await {
+                break;
+            }
+            self.run_stage(stage, &members, &mut tally).await;
+            self.settle_doubts(&mut tally).await;
+            if !members.iter().all(|at| tally.endings[*at].as_ref().is_some_and(lets_others_go_on)) {
+                break;
+            }
+        }
+
+        let with_work = (0..operations.len()).filter(|at| has_work(self.plan, &operations[*at]));
+        let with_work: Vec<usize> = with_work.collect();
+        let never_started: Vec<usize> = with_work.iter().copied().filter(|at| tally.endings[*at].is_none()).collect();
+        self.end_all(&never_started, &Event::Skipped, &mut tally);
+        let endings = with_work.into_iter().filter_map(|at| Some((at, tally.endings[at].take()?))).collect();
+        Report { endings, outputs: tally.outputs.into_inner(), denials: tally.denials.into_inner() }
+    }
+
+    fn step_of(&self, operation: usize) -> &Step {
+        &self.plan.steps[self.plan.operations[operation].step]
+    }
+
+    fn end_all(&self, operations: &[usize], ending: &Event, tally: &mut Tally) {
+        for position in operations {
+            self.observer.notify(*position, ending);
+            tally.endings[*position] = Some(ending.clone());
+        }
+    }
+
+    /// A create that was denied, and whose lifecycle lets the run go on, of a kind that these operations delete.
+    fn denied_successor(&self, removals: &[usize], tally: &Tally) -> Option<&Step> {
+        let denied = (0..tally.endings.len()).filter(|at| matches!(tally.endings[*at], Some(Event::Denied(_))));
+        let mut unmade = denied.filter(|at| self.plan.action_of(&self.plan.operations[*at]) == Action::Create);
+        let is_deleted = |kind: &str| removals.iter().any(|at| self.step_of(*at).schema.kind == kind);
+        unmade.find(|at| is_deleted(self.step_of(*at).schema.kind)).map(|at| self.step_of(at))
+    }
+
+    /// Returns whether the stage may begin.
+    async fn evacuate(
+        &self,
+        members: &[usize],
+        evacuate: &impl AsyncFn(&[&Step]) -> Result<(), Stop>,
+        tally: &mut Tally,
+    ) -> bool {
+        let deletes_machines =
+            |at: &usize| self.plan.operations[*at].verb == Verb::Remove && self.step_of(*at).schema.runs_machines;
+        let removals: Vec<usize> = members.iter().copied().filter(deletes_machines).collect();
+        if removals.is_empty() {
+            return true;
+        }
+        let groups: Vec<&Step> = removals.iter().map(|at| self.step_of(*at)).collect();
+        match evacuate(&groups).await {
+            Ok(()) => return true,
+            Err(Stop::Interrupted) => {}
+            Err(stop) => self.end_all(&removals, &Event::Failed(stop.to_string()), tally),
+        }
+        false
+    }
+
+    /// Starts each operation of the stage as soon as those that it waits for have succeeded.
+    async fn run_stage(&self, stage: Stage, members: &[usize], tally: &mut Tally) {
         let operations = &self.plan.operations;
         let mut dependants = vec![Vec::new(); operations.len()];
-        for (position, operation) in operations.iter().enumerate() {
-            operation.after.iter().for_each(|other| dependants[*other].push(position));
+        let mut awaited = vec![0_usize; operations.len()];
+        for position in members {
+            for other in operations[*position].after.iter().filter(|other| operations[**other].stage == stage) {
+                dependants[*other].push(*position);
+                awaited[*position] += 1;
+            }
         }
-        let mut awaited: Vec<usize> = operations.iter().map(|operation| operation.after.len()).collect();
-        let mut endings: Vec<Option<Event>> = vec![None; operations.len()];
-        let (outputs, doubts) = (RefCell::new(self.plan.outputs.clone()), RefCell::default());
-        let denials = RefCell::default();
 
-        let mut ready: VecDeque<usize> = (0..operations.len()).filter(|position| awaited[*position] == 0).collect();
-        let (mut running, room) = (FuturesUnordered::new(), STARTED_LIMIT.max(self.runner.concurrency()));
+        let Tally { endings, outputs, doubts, denials } = tally;
+        let mut ready: VecDeque<usize> = members.iter().copied().filter(|position| awaited[*position] == 0).collect();
+        let mut running = FuturesUnordered::new();
+        let room = STARTED_LIMIT.max(self.runner.concurrency());
         loop {
             let admitted = ready.drain(..ready.len().min(room - running.len()));
-            running.extend(admitted.map(|position| self.perform(position, &outputs, &doubts, &denials)));
+            running.extend(admitted.map(|position| self.perform(position, outputs, doubts, denials)));
             let Some((position, ending)) = running.next().await else { break };
-            if matches!(ending, Event::Done(_) | Event::Denied(_)) {
+            if lets_others_go_on(&ending) {
                 for dependant in &dependants[position] {
                     awaited[*dependant] -= 1;
                     if awaited[*dependant] == 0 {
@@ -106,21 +202,16 @@ impl Execution<'_> {
             }
             endings[position] = Some(ending);
         }
-        drop(running);
-        let doubts = doubts.into_inner();
+    }
+
+    async fn settle_doubts(&self, tally: &mut Tally) {
+        let doubts = tally.doubts.take();
         let settle = async |(position, doubt): &(usize, Doubt)| (*position, doubt.remove_twins(self).await);
         for (position, result) in futures::future::join_all(doubts.iter().map(settle)).await {
             if let Err(stop) = result {
-                endings[position] = Some(Event::Failed(format!("it is made, but may have a twin: {stop}")));
+                tally.endings[position] = Some(Event::Failed(format!("it is made, but may have a twin: {stop}")));
             }
         }
-        let never_started =
-            (0..operations.len()).filter(|at| endings[*at].is_none() && has_work(self.plan, &operations[*at]));
-        never_started.for_each(|position| self.observer.notify(position, &Event::Skipped));
-        let with_work =
-            endings.into_iter().enumerate().filter(|(position, _)| has_work(self.plan, &operations[*position]));
-        let endings = with_work.map(|(position, ending)| (position, ending.unwrap_or(Event::Skipped))).collect();
-        Report { endings, outputs: outputs.into_inner(), denials: denials.into_inner() }
     }
 
     async fn perform(

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
 use super::*;
-use crate::plan::fixture::{Case, graph, owner};
+use crate::plan::fixture::{Case, graph, owned, owner};
 use crate::resource::{Fault, Found, Outcome, Ownership, Query, Schema, Write};
 use crate::value::{Map, field};
 
@@ -92,7 +92,7 @@ impl Scripted {
         };
         let endings = execution.run().await.endings.into_iter().map(|(at, ending)| {
             (
-                plan.steps[at].id.clone(),
+                plan.steps[plan.operations[at].step].id.clone(),
                 if let Event::Done(_) = ending { "Done".to_owned() } else { format!("{ending:?}") },
             )
         });
@@ -213,4 +213,43 @@ async fn a_new_claim_that_is_listed_without_its_resource_is_waited_for_but_a_fai
     let lagging = || Scripted { failed_for: Mutex::new(10), ..Scripted::default() };
     assert_eq!(lagging().apply("a: {kind: rules, spec: {net: n}}").await.0["a"], "Done");
     assert!(lagging().apply("a: {kind: machine}").await.0["a"].contains("failed: it is broken"));
+}
+
+/// The machine `old` has left the graph, and `new` has come, with no reference between them.
+fn renamed() -> Case {
+    let mut case = Case::new("new: {kind: machine}", vec![owned("machine", "old", serde_json::json!({"id": "m-1"}))]);
+    case.consent.prune = true;
+    case
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_deleted_until_every_create_has_succeeded() {
+    let ending_of_old = async |cloud: Scripted, case: &Case| {
+        cloud.run(case, Timing::default(), CancellationToken::new()).await.0["old"].clone()
+    };
+    assert_eq!(ending_of_old(Scripted::default(), &renamed()).await, "Done");
+    assert_eq!(ending_of_old(Scripted::with("new", FaultClass::Denied, 1), &renamed()).await, "Skipped");
+
+    let tolerant = Case { overrides: vec![("new", Lifecycle::WarnIfInsufficientAccess)], ..renamed() };
+    let ending = ending_of_old(Scripted::with("new", FaultClass::Denied, 1), &tolerant).await;
+    assert!(ending.contains("`new` was not made"), "{ending}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_is_in_the_way_of_a_create_goes_only_after_all_other_creates() {
+    let old = owned("role", "old", serde_json::json!({"id": "r-1", "name": "taken"}));
+    let mut case = Case::new(
+        "disk: {kind: disk}, new: {kind: role, spec: {name: taken}}, old: {kind: role, spec: {name: other}}",
+        vec![old],
+    );
+    case.consent.prune = true;
+    let plan = case.plan();
+    let stages: Vec<_> =
+        plan.operations.iter().map(|at| (plan.steps[at.step].id.as_str(), at.verb, at.stage)).collect();
+    assert!(stages.contains(&("disk", Verb::Apply, Stage::Build)), "{stages:?}");
+    assert!(stages.contains(&("old", Verb::Remove, Stage::MakeWay)), "{stages:?}");
+    assert!(stages.contains(&("new", Verb::Apply, Stage::MakeWay)), "{stages:?}");
+
+    let cloud = Scripted::with("disk", FaultClass::Fatal, 1);
+    assert_eq!(cloud.run(&case, Timing::default(), CancellationToken::new()).await.0["new"], "Skipped");
 }

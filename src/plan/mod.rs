@@ -17,7 +17,7 @@ pub use cause::{Cause, attribute, memory};
 pub(crate) use decide::outputs;
 pub use inventory::{Inventory, check_access, followup_kinds, kinds_to_read, wanted};
 pub use policy::{Overrides, Policy};
-pub use schedule::{Operation, Verb};
+pub use schedule::{Operation, Stage, Verb};
 use serde::{Deserialize, Serialize};
 
 use crate::diag::{Diagnostic, Diagnostics};

@@ -1,9 +1,10 @@
 //! The order of a plan's operations.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use petgraph::algo::{has_path_connecting, toposort};
 use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::{Dfs, Reversed, Visitable, Walker};
 
 use super::leftovers::Removal;
 use super::{Action, Goal, Inventory, Plan, Request};
@@ -19,10 +20,29 @@ pub enum Verb {
     Remove,
 }
 
+/// A stage begins only when every operation of the stages before it has succeeded.
+///
+/// References alone cannot order deletions safely. A renamed instance group shares no reference with the group that it
+/// replaces, yet the old one is all that serves until the new one exists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// The creates and updates that need no deletion first.
+    Build,
+    /// The deletions of what stands in the way of a create, and whatever waits for them.
+    MakeWay,
+    /// All other deletions.
+    Clear,
+}
+
+impl Stage {
+    pub const ALL: [Self; 3] = [Self::Build, Self::MakeWay, Self::Clear];
+}
+
 #[derive(Debug, Clone)]
 pub struct Operation {
     pub verb: Verb,
     pub step: usize,
+    pub stage: Stage,
     /// The positions of the operations that it waits for.
     pub after: Vec<usize>,
 }
@@ -35,7 +55,8 @@ pub fn order(request: &Request<'_>, inventory: &Inventory, removals: &[Removal],
     let tasks = if request.goal == Goal::Converge { request.graph.tasks().len() } else { 0 };
     let applies = (0..tasks).map(|step| (Verb::Apply, step));
     let operations = applies.chain(removals.iter().map(|removal| (Verb::Remove, removal.step)));
-    plan.operations = operations.map(|(verb, step)| Operation { verb, step, after: Vec::new() }).collect();
+    let unordered = |(verb, step)| Operation { verb, step, stage: Stage::Build, after: Vec::new() };
+    plan.operations = operations.map(unordered).collect();
     let removal_of: HashMap<usize, usize> =
         removals.iter().enumerate().map(|(at, removal)| (removal.step, tasks + at)).collect();
 
@@ -73,6 +94,7 @@ pub fn order(request: &Request<'_>, inventory: &Inventory, removals: &[Removal],
         let after: BTreeSet<usize> = graph.neighbors(NodeIndex::new(position)).map(NodeIndex::index).collect();
         operation.after = after.into_iter().collect();
     }
+    assign_stages(&graph, &mut plan.operations);
     for position in tasks..plan.operations.len() {
         let Operation { step, after, .. } = &plan.operations[position];
         let awaited: BTreeSet<String> =
@@ -80,6 +102,18 @@ pub fn order(request: &Request<'_>, inventory: &Inventory, removals: &[Removal],
         if *step >= tasks {
             plan.steps[*step].depends_on = awaited.into_iter().collect();
         }
+    }
+}
+
+/// Puts each deletion as late as the graph allows. An edge goes from an operation to one that it waits for.
+fn assign_stages(graph: &DiGraph<(), ()>, operations: &mut [Operation]) {
+    let with_verb = |verb: Verb| graph.node_indices().filter(|node| operations[node.index()].verb == verb).collect();
+    let awaited_by_a_task = Dfs::from_parts(with_verb(Verb::Apply), graph.visit_map()).iter(graph);
+    let awaited_by_a_task: HashSet<NodeIndex> = awaited_by_a_task.collect();
+    let behind_a_deletion = Dfs::from_parts(with_verb(Verb::Remove), graph.visit_map()).iter(Reversed(graph));
+    let behind_a_deletion: Vec<NodeIndex> = behind_a_deletion.collect();
+    for node in behind_a_deletion {
+        operations[node.index()].stage = if awaited_by_a_task.contains(&node) { Stage::MakeWay } else { Stage::Clear };
     }
 }
 

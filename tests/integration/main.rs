@@ -34,6 +34,7 @@ mod revisions;
 mod rights;
 mod safety;
 mod saved_plans;
+mod snapshots;
 mod spellings;
 mod stacks;
 mod support;
