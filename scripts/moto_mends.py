@@ -1,21 +1,28 @@
 """Mends faults of moto 5.2.7 that have nothing to do with prov."""
 
+from collections.abc import Callable
 from typing import Any
 from xml.etree import ElementTree
 
+from moto.autoscaling.models import AutoScalingBackend
 from moto.autoscaling.responses import AutoScalingResponse
 from moto.core.responses import ActionResult, EmptyResult
 from moto.ec2.exceptions import InvalidParameterValueErrorTagNull, TagLimitExceeded
 from moto.ec2.models.elastic_network_interfaces import NetworkInterface
 from moto.ec2.models.launch_templates import LaunchTemplateVersion
+from moto.ec2.models.nat_gateways import NatGatewayBackend
 from moto.ec2.models.subnets import Subnet
 from moto.ec2.models.tags import TagBackend
 from moto.ec2.utils import parse_user_data
+from moto.elbv2.models import ELBv2Backend, FakeLoadBalancer
 from moto.iam.responses import IamResponse
 from moto.s3.responses import S3Response
 
 put_bucket = S3Response._bucket_response_put
 make_interface = NetworkInterface.__init__
+make_balancer = ELBv2Backend.create_load_balancer
+delete_group = AutoScalingBackend.delete_auto_scaling_group
+delete_gateway = NatGatewayBackend.delete_nat_gateway
 
 
 def user_data(version: LaunchTemplateVersion) -> object:
@@ -56,14 +63,23 @@ def ipv6_ranges(subnet: Subnet) -> list[dict[str, Any]]:
     return list(subnet.ipv6_cidr_block_associations.values())
 
 
-def describe_warm_pool(response: Any) -> ActionResult:
+def warm_instances(backend: Any, group: str) -> list[str]:
     """moto keeps no machine in a warm pool. A test puts one there by its tag `WarmPoolOf`."""
-    backend, name = response.autoscaling_backend, response._get_param("AutoScalingGroupName")
     spares = (machine for machine in backend.ec2_backend.all_instances() if machine.state != "terminated")
-    tagged = {"key": "WarmPoolOf", "value": name}.items()
-    ids = [machine.id for machine in spares if any(tagged <= tag.items() for tag in machine.get_tags())]
-    machines = [{"InstanceId": spare, "LifecycleState": "Warmed:Stopped"} for spare in ids]
+    tagged = {"key": "WarmPoolOf", "value": group}.items()
+    return [machine.id for machine in spares if any(tagged <= tag.items() for tag in machine.get_tags())]
+
+
+def describe_warm_pool(response: Any) -> ActionResult:
+    backend, name = response.autoscaling_backend, response._get_param("AutoScalingGroupName")
+    machines = [{"InstanceId": spare, "LifecycleState": "Warmed:Stopped"} for spare in warm_instances(backend, name)]
     return ActionResult({"WarmPoolConfiguration": backend.describe_warm_pool(name), "Instances": machines})
+
+
+def delete_group_and_warm_pool(backend: Any, group_name: str) -> None:
+    delete_group(backend, group_name)
+    if spares := warm_instances(backend, group_name):
+        backend.ec2_backend.terminate_instances(spares)
 
 
 def create_tags(backend: TagBackend, resource_ids: list[str], tags: dict[str, str]) -> bool:
@@ -88,7 +104,63 @@ def make_interface_with_free_address(
     make_interface(interface, backend, subnet, address, addresses, **rest)
 
 
+def keeping_lifetime(write_group: Callable[[Any], ActionResult]) -> Callable[[Any], ActionResult]:
+    """moto forgets a group's MaxInstanceLifetime. Zero clears it."""
+
+    def write(response: Any) -> ActionResult:
+        answer = write_group(response)
+        if (seconds := response._get_int_param("MaxInstanceLifetime")) is not None:
+            group = response.autoscaling_backend.autoscaling_groups[response._get_param("AutoScalingGroupName")]
+            group.max_instance_lifetime = seconds or None
+        return answer
+
+    return write
+
+
+def delete_gateway_and_association(backend: Any, nat_gateway_id: str) -> Any:
+    """moto keeps a deleted NAT gateway's Elastic IP associated."""
+    gateway = delete_gateway(backend, nat_gateway_id)
+    for address in backend.addresses:
+        if address.eni is gateway._eni:
+            backend.disassociate_address(association_id=address.association_id)
+    return gateway
+
+
+def make_balancer_with_addresses(backend: ELBv2Backend, **settings: Any) -> Any:
+    """moto forgets the addresses in a load balancer's subnet mappings."""
+    balancer: Any = make_balancer(backend, **settings)
+    balancer.mappings = settings.get("subnet_mappings") or []
+    return balancer
+
+
+def set_subnets(backend: Any, arn: str, subnets: list[str], mappings: list[dict[str, str]]) -> Any:
+    """moto forgets the addresses here too, and wants two zones, which a network load balancer does not need."""
+    balancer = backend.describe_load_balancers([arn], None)[0]
+    ids = subnets or [mapping["SubnetId"] for mapping in mappings]
+    balancer.subnets = [backend.ec2_backend.get_subnet(subnet) for subnet in ids]
+    balancer.mappings = mappings
+    return balancer.availability_zones
+
+
+def zones_with_addresses(balancer: Any) -> list[dict[str, Any]]:
+    """As AWS does, this lists only the addresses that were asked for."""
+    mappings = {mapping["SubnetId"]: mapping for mapping in getattr(balancer, "mappings", [])}
+    zones = []
+    for subnet in balancer.subnets:
+        mapping = mappings.get(subnet.id, {})
+        addresses = [{key: mapping[key]} for key in ("AllocationId", "PrivateIPv4Address") if key in mapping]
+        zones.append({"SubnetId": subnet.id, "ZoneName": subnet.availability_zone, "LoadBalancerAddresses": addresses})
+    return zones
+
+
 def apply() -> None:
+    for name in ("create_auto_scaling_group", "update_auto_scaling_group"):
+        setattr(AutoScalingResponse, name, keeping_lifetime(getattr(AutoScalingResponse, name)))
+    AutoScalingBackend.delete_auto_scaling_group = delete_group_and_warm_pool  # type: ignore[assignment,method-assign]
+    NatGatewayBackend.delete_nat_gateway = delete_gateway_and_association  # type: ignore[assignment,method-assign]
+    ELBv2Backend.create_load_balancer = make_balancer_with_addresses  # type: ignore[assignment,method-assign]
+    ELBv2Backend.set_subnets = set_subnets  # type: ignore[assignment,method-assign]
+    FakeLoadBalancer.availability_zones = property(zones_with_addresses)  # type: ignore[assignment,method-assign]
     NetworkInterface.__init__ = make_interface_with_free_address  # type: ignore[assignment,method-assign]
     TagBackend.create_tags = create_tags  # type: ignore[assignment,method-assign]
     AutoScalingResponse.describe_warm_pool = describe_warm_pool  # type: ignore[assignment,method-assign]

@@ -27,6 +27,7 @@ tasks:
         - for_each: {subnet: "${balancer.subnets}"}
           item:
             subnet: ${task.subnet[subnet.name].id}
+            zone: ${task.subnet[subnet.name].zone}
             address: ${subnet.allocationId}
             private_ip: ${subnet.privateIPv4Address}
       security_groups: ${unique(balancer.firewalls + balancer.additionalSecurityGroups)}

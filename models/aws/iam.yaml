@@ -6,6 +6,8 @@ features:
 
 let:
   arn: arn:${account.partition}
+  # It does not follow the domain of the endpoints: IAM refuses `ec2.amazonaws.eu`.
+  ec2_principal: "${account.partition == 'aws-cn' ? 'ec2.amazonaws.com.cn' : 'ec2.amazonaws.com'}"
   # Groups that bring their own profile need no role.
   own_roles: "${{roles[g.role].name: roles[g.role] for g in groups if not g.iam.profile}}"
 
@@ -18,7 +20,7 @@ tasks:
       trust:
         Version: "2012-10-17"
         Statement:
-          - {Effect: Allow, Principal: {Service: "ec2.${account.domain}"}, Action: "sts:AssumeRole"}
+          - {Effect: Allow, Principal: {Service: "${ec2_principal}"}, Action: "sts:AssumeRole"}
       permissions_boundary: ${cluster.iam.permissionsBoundary}
       policy: "${rights[role.key] ? {'Version': '2012-10-17', 'Statement': rights[role.key]} : null}"
       additional_policy: >-

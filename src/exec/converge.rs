@@ -141,7 +141,9 @@ impl Convergence<'_> {
             None => self.create().await?,
         };
         match &resource.status {
-            Status::Failed(cause) => return Err(Fault::fatal(format!("{} failed: {cause}", resource.id()))),
+            Status::Failed(cause) | Status::Discarded(cause) => {
+                return Err(Fault::fatal(format!("{} failed: {cause}", resource.id())));
+            }
             Status::Deleting => return Err(Fault::fatal(format!("{} is being deleted", resource.id()))),
             Status::Ready | Status::Pending(_) => {}
         }

@@ -188,6 +188,10 @@ impl<'a> Decider<'a> {
             step.action = Action::Warn;
         } else if !replacing.is_empty() {
             (step.action, step.note) = (Action::Replace, format!("{} cannot change in place", field_names(&replacing)));
+        } else if let Err(mut refusal) = (task.schema.check_update)(&found.values, spec) {
+            refusal.message = format!("`{}`: {}", task.id, refusal.message);
+            self.plan.refuse(refusal);
+            step.action = Action::Fail;
         } else {
             self.update_or_keep(task, spec, &found, step);
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Goal, Policy};
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::graph::{TaskGraph, known_values};
-use crate::resource::{Catalog, Fault, Found, Lifecycle, Locator, Phase, Role, Schema, Wanted};
+use crate::resource::{Catalog, Fault, Found, Lifecycle, Locator, Phase, Role, Schema, Status, Wanted};
 use crate::value::{Value, field};
 
 /// A kind that was not read, or whose list failed, says nothing of what exists.
@@ -23,6 +23,7 @@ pub struct Inventory {
 
 impl Inventory {
     pub fn add(&mut self, kind: &'static str, mut resources: Vec<Found>) {
+        resources.retain(|found| !matches!(found.status, Status::Discarded(_)));
         resources.sort_by(|a, b| a.id().cmp(b.id()));
         self.read.insert(kind);
         self.resources.extend(resources);

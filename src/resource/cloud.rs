@@ -17,6 +17,8 @@ pub enum Status {
     Ready,
     Pending(String),
     Failed(String),
+    /// It failed, holds nothing, and stays listed until the cloud removes it by itself. No plan sees it.
+    Discarded(String),
     Deleting,
 }
 

@@ -64,8 +64,8 @@ fn canonical_shape(shape: &Shape, value: &Value) -> Value {
             items.iter().map(|value| canonical_shape(item, value)).collect::<Vec<_>>().into()
         }
         (Shape::Record(fields), Value::Map(map)) => {
-            let members =
-                fields.iter().map(|member| (member.name.to_owned(), canonical(member, field(map, member.name))));
+            let compared = fields.iter().filter(|member| member.compare != Compare::Never);
+            let members = compared.map(|member| (member.name.to_owned(), canonical(member, field(map, member.name))));
             members.filter(|(_, value)| *value != Value::Null).collect::<Map>().into()
         }
         _ => value.clone(),

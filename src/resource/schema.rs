@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::compare::Change;
 use super::{Compare, Field, Phase, Risk};
+use crate::diag::Diagnostic;
 use crate::value::{Map, Value, field};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -63,6 +64,8 @@ pub struct Schema {
     pub check: fn(&Map) -> Result<(), String>,
     /// What the user should know before a resource with these values is given that spec.
     pub caution: fn(&Map, &Map) -> Option<String>,
+    /// Why the cloud cannot update a resource with these values to that spec, although each field may change.
+    pub check_update: fn(&Map, &Map) -> Result<(), Diagnostic>,
     /// What is dangerous in these changes to a resource, which may be a new one.
     pub risks: fn(&[Change], bool) -> Vec<Risk>,
 }
@@ -93,6 +96,7 @@ impl Schema {
             overlaps: None,
             check: |_| Ok(()),
             caution: |_, _| None,
+            check_update: |_, _| Ok(()),
             risks: |_, _| Vec::new(),
         }
     }

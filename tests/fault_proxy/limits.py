@@ -77,6 +77,8 @@ def check_policies(request: Request) -> None:
     trust = {"CreateRole": "AssumeRolePolicyDocument", "UpdateAssumeRolePolicy": "PolicyDocument"}.get(request.action)
     if trust and policy_size(form[trust]) > TRUST_POLICY:
         raise Refusal("LimitExceeded", f"Cannot exceed quota for ACLSizePerRole: {TRUST_POLICY}", 409)
+    if trust and "ec2.amazonaws.eu" in form[trust]:
+        raise Refusal("MalformedPolicyDocument", 'Invalid principal in policy: "SERVICE":"ec2.amazonaws.eu"')
 
 
 def check(request: Request) -> None:

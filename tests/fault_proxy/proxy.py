@@ -14,10 +14,11 @@ from wsgiref.types import StartResponse, WSGIApplication
 from moto.core.authorization import enable_iam_authentication
 from werkzeug.test import run_wsgi_app
 
-from . import in_use, limits, rights, stand_ins, weather
+from . import balancers, failures, in_use, limits, rights, stand_ins, weather
 from .exchange import Answer, Refusal, Request
 from .lag import Lag
 from .pages import Pages
+from .settling import Settling
 from .slowness import Slowness
 from .weather import Fault, Weather
 
@@ -52,6 +53,7 @@ class Proxy:
                 Slowness(new.slowness),
                 Pages(new.page),
             )
+            self.settling = Settling(new.settling)
             self.calls: list[Call] = []
 
     def __call__(self, environ: dict[str, Any], start_response: StartResponse) -> Iterable[bytes]:
@@ -98,14 +100,21 @@ class Proxy:
         if self.weather.strict:
             limits.check(request)
             in_use.check(request, self.slowness.still_held())
+            balancers.check(request)
+            failures.check(request)
+        self.settling.check(request)
         self.lag.check(request, is_behind)
 
     def _write(self, request: Request, dice: random.Random) -> Answer:
         self._admit(request, dice.random() < 0.5)
         lets_go = self.weather.slowness and request.action in in_use.SLOW_RELEASES
         before = in_use.held(request) if lets_go else set()
+        released = self.settling.released_by(request)
         answer = self._forward(request)
         if answer.status == 200:
+            self.settling.note_write(request, answer, released)
+            if request.action in self.weather.failing:
+                failures.fail(request, answer)
             self.lag.note_write(request, answer, dice)
             self.slowness.note_write(request, answer, before and before - in_use.held(request))
         return answer
@@ -115,6 +124,7 @@ class Proxy:
         self._admit(request, is_behind)
 
         def whole() -> Answer:
-            return self.lag.view(request, self.slowness.view(request, self._forward(request)), is_behind)
+            answer = self.slowness.view(request, self._forward(request))
+            return self.lag.view(request, self.settling.view(request, answer), is_behind)
 
         return self.pages.serve(request, whole, dice)

@@ -42,6 +42,10 @@ class Weather:
     lag: float = 0
     # How long a NAT gateway takes to start and to stop, and what is deleted to let go of its subnet.
     slowness: float = 0
+    # For how many calls a load balancer is provisioning, and what was let go stays taken: see `settling.py`.
+    settling: int = 0
+    # Of `CreateNatGateway` and `CreateLoadBalancer`, the calls that succeed but make something that has failed.
+    failing: list[str] = dataclasses.field(default_factory=list)
     # The most entries on a page; 0 leaves lists whole.
     page: int = 0
     # Whether to refuse what AWS refuses.

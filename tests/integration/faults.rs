@@ -22,7 +22,7 @@ fn with_a_fifth_of_all_calls_faulty_nothing_is_doubled_or_leaked() {
     side_by_side(if wants_all_cases() { 10 } else { 3 }, 1..=if wants_all_cases() { 50 } else { 3 }, |seed| {
         let (world, case, started) = (prepared(), format!("seed {seed}"), Instant::now());
         let (empty, run) = (world.portrait(), |words: &str| world.prov(&format!("{words} --state s3://team-state")));
-        let weather = |lag| json!({"seed": seed, "faulty": 0.2, "jitter": 0.05, "lag": lag, "slowness": 3, "page": 6});
+        let weather = |lag| json!({"seed": seed, "faulty": 0.2, "jitter": 0.05, "lag": lag, "slowness": 3, "settling": 2, "page": 6});
         world.set_weather(weather(1 + seed % 4));
         run("update cluster -f cluster.yaml --yes").exits(0);
         world.assert_looks_like(&built, &case);

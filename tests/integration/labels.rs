@@ -7,7 +7,6 @@ fn labelled(count: usize) -> Manifest {
     let mut manifest = Manifest::public();
     manifest.spec["cloudLabels"] = (0..count).map(|number| (format!("label-{number}"), "x")).collect();
     manifest.spec["nodeTerminationHandler"] = json!({"enabled": true});
-    manifest.groups["nodes"]["maxInstanceLifetime"] = json!("48h");
     manifest
 }
 
@@ -55,12 +54,12 @@ fn a_group_that_passes_every_tag_on_is_mended() {
     assert!(kept_back().is_empty());
 
     assert_eq!(world.apply(&manifest).writes(), ["autoscaling:CreateOrUpdateTags"]);
-    assert_eq!(kept_back(), ["prov/hooks", "prov/managed", "prov/max-instance-lifetime"]);
+    assert_eq!(kept_back(), ["prov/hooks", "prov/managed"]);
     world.apply(&manifest).changes_nothing();
 }
 
 #[test]
-fn ranges_and_fixed_addresses_share_the_room_for_labels() {
+fn ranges_share_the_room_for_labels_and_fixed_addresses_take_none() {
     let with_ranges = |count: usize| {
         let mut manifest = labelled(38);
         manifest.spec["additionalNetworkCIDRs"] = (1..=count).map(|number| format!("10.{number}.0.0/16")).collect();
@@ -85,9 +84,6 @@ fn ranges_and_fixed_addresses_share_the_room_for_labels() {
     assert_eq!(items(&world.made("Vpcs", "vpc")["Tags"]).len(), 49);
 
     let world = World::new();
-    world.update(&with_addresses(6), "--yes").exits(1).says("6 fixed addresses do not fit").writes_nothing();
-    world.apply(&with_addresses(5));
-    let balancer = &world.aws("elbv2.describe_load_balancers", json!({}))["LoadBalancers"][0];
-    let described = world.aws("elbv2.describe_tags", json!({"ResourceArns": [balancer["LoadBalancerArn"]]}));
-    assert_eq!(items(&described["TagDescriptions"][0]["Tags"]).len(), 50);
+    world.apply(&with_addresses(6));
+    assert_eq!(items(&world.made("LoadBalancers", "load_balancer/api")["Tags"]).len(), 45);
 }

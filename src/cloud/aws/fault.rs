@@ -43,6 +43,8 @@ pub(super) fn classify(code: &str, message: &str, status: u16) -> FaultClass {
         | "OperationAborted"
         | "BucketNotEmpty"
         | "InvalidVpcState" => FaultClass::NotYet,
+        // A target group stays with its load balancer for a while after that was deleted.
+        "TargetGroupAssociationLimit" => FaultClass::NotYet,
         // SQS keeps the name of a deleted queue for a minute.
         _ if code.ends_with("QueueDeletedRecently") => FaultClass::NotYet,
         "QueueDoesNotExist" | "AWS.SimpleQueueService.NonExistentQueue" => FaultClass::Unseen,

@@ -110,8 +110,6 @@ fn resolve_balancer(balancer: &mut LoadBalancer, cluster: &ClusterSpec, report: 
         balancer.subnets = default_subnets(cluster, balancer.kind, BALANCER, report);
         return;
     }
-    let fixed = balancer.subnets.iter().filter(|at| at.allocation_id.is_some() || at.private_ipv4_address.is_some());
-    report.tags_fit(&format!("{BALANCER}.subnets"), fixed.count(), "fixed addresses", &cluster.cloud_labels);
     let mut zones = BTreeSet::new();
     for (position, choice) in balancer.subnets.iter().enumerate() {
         let path = |field: &str| format!("{BALANCER}.subnets.{position}.{field}");

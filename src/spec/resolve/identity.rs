@@ -40,7 +40,11 @@ pub fn resolve(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
 /// The issuer that kops gives a store. S3's certificate does not cover a host with a dot in the bucket's name, so such
 /// a bucket stands in the path.
 fn address_of(Storage { bucket, path }: &Storage, region: &str) -> String {
-    let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
+    let domain = match region.split('-').next() {
+        Some("cn") => "amazonaws.com.cn",
+        Some("eusc") => "amazonaws.eu",
+        _ => "amazonaws.com",
+    };
     let address = if bucket.contains('.') {
         format!("https://s3.{region}.{domain}/{bucket}/{path}")
     } else {
@@ -54,7 +58,7 @@ fn address_of(Storage { bucket, path }: &Storage, region: &str) -> String {
 fn region_in(issuer: &str, Storage { bucket, .. }: &Storage) -> Option<String> {
     let is_s3 = |host: &&str| {
         (host.starts_with("s3.") || host.starts_with("s3-"))
-            && (host.ends_with(".amazonaws.com") || host.ends_with(".amazonaws.com.cn"))
+            && [".amazonaws.com", ".amazonaws.com.cn", ".amazonaws.eu"].iter().any(|domain| host.ends_with(domain))
     };
     let mut steps = issuer.strip_prefix("https://")?.split('/');
     let host = steps.next()?;
@@ -205,6 +209,7 @@ mod tests {
             ("keys.s3-us-west-2.amazonaws.com/demo", Some("us-west-2")),
             ("keys.s3.dualstack.us-west-2.amazonaws.com", Some("us-west-2")),
             ("keys.s3-fips.us-gov-west-1.amazonaws.com/demo", Some("us-gov-west-1")),
+            ("keys.s3.eusc-de-east-1.amazonaws.eu/demo", Some("eusc-de-east-1")),
             ("keys.s3.cn-north-1.amazonaws.com.cn/demo", Some("cn-north-1")),
             ("keys.s3.amazonaws.com/demo", Some("")),
             ("s3.us-west-2.amazonaws.com/keys/demo", Some("us-west-2")),

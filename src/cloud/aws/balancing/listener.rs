@@ -1,8 +1,10 @@
 use aws_sdk_elasticloadbalancingv2::types::{self, Action, ActionTypeEnum, Certificate, ProtocolEnum};
 
 use super::load_balancer::LoadBalancer;
-use crate::cloud::aws::ec2;
+use crate::cloud::aws::compute::fleet::CLUSTER_ID_TAG;
 use crate::cloud::aws::kind::prelude::*;
+use crate::cloud::aws::{ec2, network};
+use crate::value::{Map, field};
 
 fields! {
     pub struct Listener {
@@ -27,6 +29,39 @@ fn read(listener: &types::Listener, tags: Tags) -> Listener {
         tls_policy: text(listener.ssl_policy()),
         tags,
     }
+}
+
+/// A target group serves one load balancer, so a listener that moves to another must be deleted first. A listener that
+/// someone else added does not count, because it goes with its load balancer.
+fn holds_target_group(new: &Map, old: &Map) -> bool {
+    let is_from_prov = field(old, "tags").as_map().is_some_and(|tags| tags.contains_key(CLUSTER_ID_TAG));
+    is_from_prov
+        && field(new, "target_group") == field(old, "target_group")
+        && field(new, "load_balancer") != field(old, "load_balancer")
+}
+
+/// The ARNs of the load balancers that tasks name, and of those that the cluster has under an earlier name.
+async fn own_balancers(aws: &Aws, query: &Query) -> Outcome<Vec<String>> {
+    let names = LoadBalancer::wanted(query, "name");
+    if names.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (balancers, vpcs) = try_join!(super::balancers(aws, query), network::vpc_ids(aws, query))?;
+    let mut own = Vec::new();
+    let mut neighbours = Vec::new();
+    for balancer in balancers.iter() {
+        if names.contains(&text(balancer.load_balancer_name())) {
+            own.push(text(balancer.load_balancer_arn()));
+        } else if vpcs.contains(&text(balancer.vpc_id())) {
+            neighbours.push(text(balancer.load_balancer_arn()));
+        }
+    }
+    for (arn, tags) in super::tags(aws, neighbours).await? {
+        if Ownership::from_tags(&tags, &query.cluster).mark().is_some() {
+            own.push(arn);
+        }
+    }
+    Ok(own)
 }
 
 impl Listener {
@@ -57,8 +92,10 @@ impl Kind for Listener {
     fn schema() -> Schema {
         Schema {
             parent: Some("load_balancer"),
+            overlaps: Some(holds_target_group),
             kops_types: &["NetworkLoadBalancerListener"],
             read_actions: &[
+                "ec2:DescribeVpcs",
                 "elasticloadbalancing:DescribeLoadBalancers",
                 "elasticloadbalancing:DescribeListeners",
                 "elasticloadbalancing:DescribeTags",
@@ -74,14 +111,10 @@ impl Kind for Listener {
         }
     }
 
-    /// Only the listeners of balancers that tasks name. Any other goes with its balancer.
+    /// Only the listeners of the cluster's load balancers and of those that tasks name. Any other goes with its own.
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
-        let (names, mut arns) = (LoadBalancer::wanted(query, "name"), Self::wanted(query, "load_balancer"));
-        if !names.is_empty() {
-            let balancers = super::balancers(aws, query).await?;
-            let named = balancers.iter().filter(|balancer| names.contains(&text(balancer.load_balancer_name())));
-            arns.extend(named.map(|balancer| text(balancer.load_balancer_arn())));
-        }
+        let mut arns = Self::wanted(query, "load_balancer");
+        arns.extend(own_balancers(aws, query).await?);
         let of_balancer = async |arn: String| {
             aws.elb
                 .describe_listeners()

@@ -1,13 +1,12 @@
 use aws_sdk_elasticloadbalancingv2::types::{
-    self, LoadBalancerAttribute, LoadBalancerSchemeEnum as Scheme, LoadBalancerTypeEnum, SubnetMapping,
+    self, LoadBalancerAttribute, LoadBalancerSchemeEnum as Scheme, LoadBalancerStateEnum as State, LoadBalancerTypeEnum,
 };
 
 use super::Attributes;
+use super::placement::{self, Placement};
 use crate::cloud::aws::kind::prelude::*;
 use crate::cloud::aws::{ec2, network};
 
-/// AWS does not say which addresses were asked for and which it chose. They cannot change, so tags can tell.
-const ADDRESS_TAG: &str = "prov/address/";
 const CROSS_ZONE: &str = "load_balancing.cross_zone.enabled";
 const LOGS: &str = "access_logs.s3.enabled";
 const LOG_BUCKET: &str = "access_logs.s3.bucket";
@@ -32,29 +31,14 @@ fields! {
     }
 }
 
-fields! {
-    pub struct Placement {
-        subnet: String,
-        /// The id of an Elastic IP.
-        address: String,
-        private_ip: String,
-    }
-}
-
 fn read(balancer: &types::LoadBalancer, attributes: &Attributes, tags: Tags) -> LoadBalancer {
-    let placement = |zone: &types::AvailabilityZone| {
-        let subnet = text(zone.subnet_id());
-        match text(tags.get(&format!("{ADDRESS_TAG}{subnet}"))) {
-            address if address.starts_with("eipalloc-") => Placement { subnet, address, private_ip: String::new() },
-            private_ip => Placement { subnet, address: String::new(), private_ip },
-        }
-    };
+    let internal = balancer.scheme() == Some(&Scheme::Internal);
     let is_on = |key: &str| attributes.get(key).is_some_and(|value| value == "true");
     LoadBalancer {
         id: text(balancer.load_balancer_arn()),
         name: text(balancer.load_balancer_name()),
-        internal: balancer.scheme() == Some(&Scheme::Internal),
-        subnets: balancer.availability_zones().iter().map(placement).collect(),
+        internal,
+        subnets: balancer.availability_zones().iter().map(|zone| Placement::read(zone, internal)).collect(),
         security_groups: balancer.security_groups().to_vec(),
         cross_zone: is_on(CROSS_ZONE),
         log_bucket: text(attributes.get(LOG_BUCKET).filter(|_| is_on(LOGS))),
@@ -66,25 +50,17 @@ fn read(balancer: &types::LoadBalancer, attributes: &Attributes, tags: Tags) -> 
     }
 }
 
+fn status(balancer: &types::LoadBalancer) -> Status {
+    let Some(state) = balancer.state() else { return Status::Ready };
+    match state.code() {
+        Some(State::Provisioning) => Status::Pending("the load balancer is being provisioned".into()),
+        Some(State::Failed) => Status::Failed(state.reason().unwrap_or("AWS could not set it up").to_owned()),
+        // One that is `active_impaired` routes traffic too.
+        _ => Status::Ready,
+    }
+}
+
 impl LoadBalancer {
-    fn mappings(&self) -> Option<Vec<SubnetMapping>> {
-        let mapping = |place: &Placement| {
-            SubnetMapping::builder()
-                .subnet_id(&place.subnet)
-                .set_allocation_id(given(&place.address))
-                .set_private_ipv4_address(given(&place.private_ip))
-        };
-        Some(self.subnets.iter().map(|place| mapping(place).build()).collect())
-    }
-
-    /// The model's tags, and prov's notes of the addresses.
-    pub fn noted_tags(&self) -> Tags {
-        let note = |place: &Placement| {
-            Some((format!("{ADDRESS_TAG}{}", place.subnet), given(&place.address).or(given(&place.private_ip))?))
-        };
-        self.tags.clone().into_iter().chain(self.subnets.iter().filter_map(note)).collect()
-    }
-
     fn attributes(&self) -> Vec<LoadBalancerAttribute> {
         let mut pairs =
             vec![(CROSS_ZONE, self.cross_zone.to_string()), (LOGS, (!self.log_bucket.is_empty()).to_string())];
@@ -101,6 +77,9 @@ impl Kind for LoadBalancer {
 
     fn schema() -> Schema {
         Schema {
+            slow: |_| true,
+            check_update: placement::check_update,
+            caution: placement::caution,
             kops_types: &["NetworkLoadBalancer"],
             read_actions: &[
                 "ec2:DescribeVpcs",
@@ -119,6 +98,7 @@ impl Kind for LoadBalancer {
                 "iam:CreateServiceLinkedRole",
                 "ec2:DescribeAccountAttributes",
                 "ec2:DescribeInternetGateways",
+                "ec2:DescribeNetworkInterfaces",
             ],
             risks: risks::of_balancer,
             ..Self::base("elasticloadbalancing", Phase::Cluster)
@@ -148,6 +128,7 @@ impl Kind for LoadBalancer {
         let seen = near.iter().zip(&attributes).map(|(balancer, attributes)| {
             let tags = tags.remove(&text(balancer.load_balancer_arn())).unwrap_or_default();
             Seen::new(Ownership::from_tags(&tags, &query.cluster), read(balancer, attributes, tags))
+                .with_status(status(balancer))
         });
         Ok(seen.collect())
     }
@@ -156,10 +137,10 @@ impl Kind for LoadBalancer {
         let call = aws.elb.create_load_balancer().name(&self.name).r#type(LoadBalancerTypeEnum::Network);
         let call = call
             .scheme(if self.internal { Scheme::Internal } else { Scheme::InternetFacing })
-            .set_subnet_mappings(self.mappings());
+            .set_subnet_mappings(Some(placement::mappings(&self.subnets)));
         let made = call
             .set_security_groups(Some(self.security_groups.clone()))
-            .set_tags(super::tag_list(job.mark.tags(&self.noted_tags())))
+            .set_tags(super::tag_list(job.mark.tags(&self.tags)))
             .send()
             .await?;
         let made = made
@@ -172,9 +153,6 @@ impl Kind for LoadBalancer {
     }
 
     async fn update(&self, aws: &Aws, old: &Self, job: &Job<'_>) -> Outcome {
-        if changes(&old.subnets, &self.subnets) != Default::default() {
-            aws.elb.set_subnets().load_balancer_arn(&old.id).set_subnet_mappings(self.mappings()).send().await?;
-        }
         if changes(&old.security_groups, &self.security_groups) != Default::default() {
             aws.elb
                 .set_security_groups()
@@ -191,7 +169,8 @@ impl Kind for LoadBalancer {
                 .send()
                 .await?;
         }
-        super::retag(aws, &old.id, &old.noted_tags(), &self.noted_tags(), job).await
+        placement::update(aws, old, &self.subnets).await?;
+        super::retag(aws, &old.id, &old.tags, &self.tags, job).await
     }
 
     async fn delete(&self, aws: &Aws, _: &Ownership) -> Outcome {

@@ -3,6 +3,7 @@
 pub mod classic;
 pub mod listener;
 pub mod load_balancer;
+mod placement;
 pub mod target_group;
 
 use std::collections::{BTreeMap, HashMap};

@@ -7,8 +7,6 @@ use crate::resource::{FaultClass, Fields, RECORD_TAG, cluster_tag, compare};
 use crate::value::{Map, Value, field};
 
 pub const LATEST: &str = "$Latest";
-/// A group's description may leave its lifetime out. This tag then tells what prov last set.
-pub const LIFETIME_TAG: &str = "prov/max-instance-lifetime";
 /// Hooks take a call for each group, so they are read only where a task or this tag says that prov has some.
 pub const HOOKS_TAG: &str = "prov/hooks";
 const TAG_VALUE_LIMIT: usize = 256;
@@ -43,12 +41,14 @@ fields! {
         /// Whether machines get prov's notes on the group too, which take room from labels.
         passes_notes_on: bool,
         instances: Vec<String> => output,
+        /// The instances in the warm pool, which `instances` leaves out.
+        warm_instances: Vec<String> => output,
     }
 }
 
 /// A tag that says something of the group alone.
 pub fn is_note(key: &str) -> bool {
-    [RECORD_TAG, LIFETIME_TAG, HOOKS_TAG].contains(&key)
+    [RECORD_TAG, HOOKS_TAG].contains(&key)
 }
 
 pub(super) async fn describe(
@@ -105,10 +105,7 @@ pub(super) fn read(group: &types::AutoScalingGroup, cluster: &str) -> Seen<Autos
         mix: mixed.map(Mix::read),
         capacity_rebalance: group.capacity_rebalance == Some(true),
         protect_from_scale_in: group.new_instances_protected_from_scale_in == Some(true),
-        max_instance_lifetime: group
-            .max_instance_lifetime
-            .or_else(|| tags.get(LIFETIME_TAG)?.parse().ok())
-            .unwrap_or_default(),
+        max_instance_lifetime: group.max_instance_lifetime.unwrap_or_default(),
         suspended_processes: group.suspended_processes().iter().map(|process| text(process.process_name())).collect(),
         target_groups: group.target_group_arns().to_vec(),
         classic_load_balancers: group.load_balancer_names().to_vec(),
@@ -121,6 +118,7 @@ pub(super) fn read(group: &types::AutoScalingGroup, cluster: &str) -> Seen<Autos
             .iter()
             .any(|tag| tag.key().is_some_and(is_note) && tag.propagate_at_launch == Some(true)),
         instances: group.instances().iter().map(|instance| text(instance.instance_id())).collect(),
+        warm_instances: Vec::new(),
     };
     // A group has a status only while it is being deleted.
     let status = if text(group.status()).is_empty() { Status::Ready } else { Status::Deleting };
@@ -158,10 +156,8 @@ impl AutoscalingGroup {
 
     /// The model's tags, and prov's notes.
     fn noted_tags(&self) -> Tags {
-        let lifetime =
-            (self.max_instance_lifetime > 0).then(|| (LIFETIME_TAG.to_owned(), self.max_instance_lifetime.to_string()));
         let hooks = (!self.hooks.is_empty()).then(|| (HOOKS_TAG.to_owned(), "true".to_owned()));
-        self.tags.clone().into_iter().chain(lifetime).chain(hooks).collect()
+        self.tags.clone().into_iter().chain(hooks).collect()
     }
 
     /// What UpdateAutoScalingGroup sets.
@@ -311,14 +307,23 @@ impl Kind for AutoscalingGroup {
         let by_name = unseen.chunks(NAMES_PER_CALL).map(|names| describe(aws, None, Some(names)));
         groups.extend(try_join_all(by_name).await?.concat());
         let hooked: Vec<Self> = Self::tasks(query).into_iter().filter(|task| !task.hooks.is_empty()).collect();
-        let with_hooks = async |mut seen: Seen<Self>| {
+        let with_parts = async |listed: &types::AutoScalingGroup| {
+            let mut seen = read(listed, &query.cluster);
             let group = &mut seen.resource;
             if group.tags.contains_key(HOOKS_TAG) || hooked.iter().any(|task| task.name == group.name) {
                 group.hooks = group_parts::hooks(aws, &group.name).await?;
             }
+            // A pool that is being deleted still has instances.
+            if listed.warm_pool_configuration().is_some() {
+                group.warm_instances = match group_parts::warm_instances(aws, &group.name).await {
+                    // The policy allows this call only while the manifest asks for a pool.
+                    Err(fault) if fault.class == FaultClass::Denied => Vec::new(),
+                    other => other?,
+                };
+            }
             Ok(seen)
         };
-        let reads: Vec<_> = groups.iter().map(|group| with_hooks(read(group, &query.cluster))).collect();
+        let reads: Vec<_> = groups.iter().map(with_parts).collect();
         try_join_all(reads).await
     }
 

@@ -50,15 +50,19 @@ pub async fn hooks(aws: &Aws, group: &str) -> Outcome<Vec<Hook>> {
     Ok(hooks.collect())
 }
 
+pub async fn warm_instances(aws: &Aws, group: &str) -> Outcome<Vec<String>> {
+    let call = aws.autoscaling.describe_warm_pool().auto_scaling_group_name(group);
+    let instances = call.into_paginator().items().send().try_collect().await.or_absent()?;
+    Ok(instances.iter().flatten().map(|instance| text(instance.instance_id())).collect())
+}
+
 impl AutoscalingGroup {
     /// The group's own list of instances leaves these out.
     pub(super) async fn warm_machines(&self, aws: &Aws) -> Outcome<Vec<String>> {
         if self.warm_pool.is_none() {
             return Ok(Vec::new());
         }
-        let call = aws.autoscaling.describe_warm_pool().auto_scaling_group_name(&self.name);
-        let machines = call.into_paginator().items().send().try_collect().await?;
-        Ok(machines.iter().map(|machine| text(machine.instance_id())).collect())
+        warm_instances(aws, &self.name).await
     }
 
     /// It goes before the group's own settings, since AWS refuses spot machines beside a pool.

@@ -2,17 +2,28 @@ use std::collections::BTreeSet;
 
 use crate::cloud::aws::ec2::filter;
 use crate::cloud::aws::kind::prelude::*;
-use crate::cloud::aws::parameters;
+use crate::cloud::aws::{parameters, partition};
 
-/// The owners that kops manifests name by a word.
-const OWNERS: [(&[&str], &str); 6] = [
+/// The owners that kops manifests name by a word, besides `ubuntu`.
+const OWNERS: [(&[&str], &str); 5] = [
     (&["amazon.com"], "137112412989"),
     (&["debian", "debian10", "debian11", "debian12", "debian13"], "136693071363"),
     (&["flatcar"], "075585003325"),
     (&["redhat", "redhat.com"], "309956199498"),
     (&["rocky", "rockylinux"], "792107900819"),
-    (&["ubuntu"], "099720109477"),
 ];
+
+/// The default image and most kops manifests name this account, whatever their region.
+const CANONICAL: &str = "099720109477";
+
+/// An account exists in one partition only, so Canonical has several.
+fn canonical_account(region: &str) -> &'static str {
+    match partition(region).0 {
+        "aws-us-gov" => "513442679011",
+        "aws-cn" => "837727238323",
+        _ => CANONICAL,
+    }
+}
 
 fields! {
     pub struct Image {
@@ -26,11 +37,18 @@ fields! {
 }
 
 /// The owner and the name to search for. A search never goes without an owner: anyone can publish under any name.
-pub fn search_terms(name: &str) -> (&str, &str) {
+pub fn search_terms<'a>(name: &'a str, region: &str) -> (&'a str, &'a str) {
     let Some((owner, rest)) = name.split_once('/') else { return ("self", name) };
+    if owner == CANONICAL {
+        return (canonical_account(region), rest);
+    }
+    if owner == "ubuntu" {
+        // Canonical's names start with `ubuntu/` themselves.
+        let pattern = if rest.starts_with("images") { name } else { rest };
+        return (canonical_account(region), pattern);
+    }
     let account = OWNERS.iter().find(|(words, _)| words.contains(&owner)).map_or(owner, |(_, account)| account);
-    // Canonical's names start with `ubuntu/` themselves.
-    (account, if owner == "ubuntu" && rest.starts_with("images") { name } else { rest })
+    (account, rest)
 }
 
 /// The SSM parameter that holds the image's id, if the name is one.
@@ -56,7 +74,7 @@ pub(super) async fn find(aws: &Aws, (name, architecture): (String, String)) -> O
     } else if name.starts_with("ami-") {
         call.filters(filter("image-id", [&name]))
     } else {
-        let (owner, pattern) = search_terms(&name);
+        let (owner, pattern) = search_terms(&name, aws.region());
         call.owners(owner).filters(filter("name", [pattern]))
     };
     let images = call.into_paginator().items().send().try_collect().await.or_absent()?.unwrap_or_default();
@@ -97,9 +115,10 @@ mod tests {
 
     #[test]
     fn every_search_has_an_owner() {
-        assert_eq!(search_terms("mine"), ("self", "mine"));
-        assert_eq!(search_terms("123456789012/a/b"), ("123456789012", "a/b"));
-        assert_eq!(search_terms("ubuntu/ubuntu/images/x"), ("099720109477", "ubuntu/images/x"));
-        assert_eq!(search_terms("ubuntu/images/x"), ("099720109477", "ubuntu/images/x"));
+        assert_eq!(search_terms("mine", "us-east-1"), ("self", "mine"));
+        assert_eq!(search_terms("123456789012/a/b", "us-east-1"), ("123456789012", "a/b"));
+        assert_eq!(search_terms("ubuntu/ubuntu/images/x", "us-east-1"), ("099720109477", "ubuntu/images/x"));
+        assert_eq!(search_terms("ubuntu/images/x", "cn-north-1"), ("837727238323", "ubuntu/images/x"));
+        assert_eq!(search_terms("ubuntu/images/x", "us-east-1"), ("099720109477", "ubuntu/images/x"));
     }
 }

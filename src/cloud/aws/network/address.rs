@@ -87,6 +87,13 @@ impl Kind for Address {
                 other => other?,
             }
         }
-        aws.ec2.release_address().allocation_id(&self.id).send().await.or_gone()
+        match aws.ec2.release_address().allocation_id(&self.id).send().await.map_err(Fault::from) {
+            // For a while after a NAT gateway has gone, EC2 still ties the Elastic IP to the gateway's interface.
+            // The second code says that this interface is gone, and not that the Elastic IP is.
+            Err(fault) if ["AuthFailure", "InvalidNetworkInterfaceID.NotFound"].contains(&fault.code.as_str()) => {
+                Err(Fault::not_yet(format!("it is still in use: {fault}")))
+            }
+            other => other.or_gone(),
+        }
     }
 }

@@ -5,7 +5,8 @@ use aws_sdk_ec2::types::{NetworkInterface, VpcPeeringConnectionStateReasonCode a
 use crate::cloud::aws::compute::fleet::detached_from;
 use crate::cloud::aws::ec2;
 use crate::cloud::aws::kind::prelude::*;
-use crate::value::field;
+use crate::resource::Found;
+use crate::value::{Value, field};
 
 fields! {
     /// Something of a kind that prov does not manage, which keeps a resource from being deleted.
@@ -36,6 +37,12 @@ fn interface(interface: &NetworkInterface, query: &Query, accounted: &BTreeSet<&
     let mut found = holder("the network interface", interface.network_interface_id(), holds);
     found.what.extend(instance.map(str::to_owned).or(given(&description)).map(|detail| format!(" ({detail})")));
     Some(found)
+}
+
+/// These go with their Auto Scaling groups.
+fn instances_of(doomed: &[Found]) -> Vec<&str> {
+    let lists = doomed.iter().flat_map(|found| ["instances", "warm_instances"].map(|name| field(&found.values, name)));
+    lists.flat_map(Value::items).filter_map(Value::as_str).collect()
 }
 
 /// These let go of what they hold by themselves.
@@ -103,11 +110,7 @@ impl Kind for Holder {
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
-        let machines = query
-            .doomed
-            .iter()
-            .flat_map(|found| field(&found.values, "instances").items())
-            .filter_map(|id| id.as_str());
+        let machines = instances_of(&query.doomed);
         let gateways = super::nat_gateways(aws, query).await?;
         let of_gateways = gateways
             .iter()

@@ -33,15 +33,14 @@ impl Kind for NatGateway {
                 State::Available => Status::Ready,
                 State::Deleted => return None,
                 State::Deleting => Status::Deleting,
-                State::Failed => Status::Failed(text(gateway.failure_message())),
+                // EC2 lists a failed gateway for about an hour, and then deletes it.
+                State::Failed => Status::Discarded(text(gateway.failure_message())),
                 _ => Status::Pending("the NAT gateway is starting".into()),
             };
             let primary = gateway.nat_gateway_addresses().iter().find(|address| address.is_primary != Some(false));
             let (id, subnet) = (text(gateway.nat_gateway_id()), text(gateway.subnet_id()));
             let address = text(primary.and_then(|address| address.allocation_id()));
-            let seen = ec2::seen(gateway.tags(), query, |tags| Self { id, subnet, address, tags }).with_status(status);
-            // Someone else's failed gateway holds nothing.
-            (seen.ownership.concerns_cluster() || !matches!(seen.status, Status::Failed(_))).then_some(seen)
+            Some(ec2::seen(gateway.tags(), query, |tags| Self { id, subnet, address, tags }).with_status(status))
         });
         Ok(seen.collect())
     }
@@ -64,7 +63,7 @@ impl Kind for NatGateway {
             Outcome::Ok(answer.and_then(|answer| answer.nat_gateways?.pop()?.state))
         };
         match state().await? {
-            None | Some(State::Deleted) => return Ok(()),
+            None | Some(State::Deleted | State::Failed) => return Ok(()),
             Some(State::Deleting) => {}
             Some(_) => {
                 aws.ec2.delete_nat_gateway().nat_gateway_id(&self.id).send().await.or_gone()?;

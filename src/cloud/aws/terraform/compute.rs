@@ -74,7 +74,7 @@ fn image(image: &Subject<'_>, source: Block) -> Block {
         // `value` is sensitive, and would hide every launch template's image from Terraform's plans.
         return source.nest([filter("image-id", image.look_up(holder, "insecure_value"))]).nest(architecture);
     }
-    let (owner, pattern) = image::search_terms(name);
+    let (owner, pattern) = image::search_terms(name, image.region());
     source.set("most_recent", true).set("owners", vec![owner.into()]).nest([filter("name", pattern)]).nest(architecture)
 }
 
@@ -158,8 +158,6 @@ fn group(group: &Subject<'_>) -> Vec<Block> {
         None => template("launch_template", "id"),
     };
     let mut tags = group.tags();
-    let lifetime = group.spec.get("max_instance_lifetime").filter(|seconds| **seconds != Value::Int(0));
-    tags.extend(lifetime.map(|seconds| (autoscaling_group::LIFETIME_TAG.to_owned(), seconds.to_string())));
     let hooks = || group.get("hooks").items().iter().filter_map(Value::as_map);
     tags.extend(hooks().next().map(|_| (autoscaling_group::HOOKS_TAG.to_owned(), "true".to_owned())));
     let settings = "name lifecycle_transition=transition heartbeat_timeout=timeout default_result=result";

@@ -1,9 +1,7 @@
 //! IAM, load balancers, DNS, S3 and events.
 
 use super::{NAMED_ONLY, find, key_arn};
-use crate::cloud::aws::balancing::load_balancer::LoadBalancer;
 use crate::cloud::aws::karpenter::node_pool;
-use crate::cloud::aws::kind::from_map;
 use crate::cloud::aws::storage::object;
 use crate::cloud::aws::{dns, events, iam};
 use crate::resource::Tags;
@@ -142,11 +140,10 @@ fn balancer(balancer: &Subject<'_>) -> Vec<Block> {
             .copy(place, "subnet_id=subnet allocation_id=address private_ipv4_address=private_ip")
     };
     let logs = Block::new("access_logs").copy(&balancer.spec, "bucket=log_bucket prefix=log_prefix").unless_empty();
-    let noted = from_map::<LoadBalancer>(&balancer.spec).map(|balancer| balancer.noted_tags()).unwrap_or_default();
     let block = balancer
         .resource("name internal security_groups enable_cross_zone_load_balancing=cross_zone")
         .set("load_balancer_type", "network")
-        .set("tags", balancer.mark.tags(&noted))
+        .set("tags", balancer.tags())
         .nest(balancer.get("subnets").items().iter().filter_map(Value::as_map).map(place));
     vec![block.nest(logs.map(|logs| logs.set("enabled", true)))]
 }
