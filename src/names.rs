@@ -22,6 +22,25 @@ pub fn quoted(owner: &str) -> String {
     format!("{noun} `{name}`")
 }
 
+/// The folder of a bucket that holds a cluster's boot files, addons and snapshots, as the models lay it out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct MachineFolder<'a> {
+    /// From the bucket's root: the path of `configBase`, and then `prov/machines/CLUSTER/`.
+    pub path: &'a str,
+    pub cluster: &'a str,
+}
+
+impl<'a> MachineFolder<'a> {
+    /// The innermost one that holds the key or the folder.
+    pub fn around(key: &'a str) -> Option<Self> {
+        key.rmatch_indices("prov/machines/").find_map(|(at, start)| {
+            let is_whole_step = at == 0 || key[..at].ends_with('/');
+            let (cluster, rest) = key[at + start.len()..].split_once('/')?;
+            is_whole_step.then(|| Self { path: &key[..key.len() - rest.len()], cluster })
+        })
+    }
+}
+
 /// Whether the text is a SHA-256 in lowercase hex.
 pub fn is_sha256(text: &str) -> bool {
     text.len() == 64 && text.chars().all(|c| matches!(c, '0'..='9' | 'a'..='f'))

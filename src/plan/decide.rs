@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::matching::Matcher;
 use super::policy::Rule;
-use super::{Action, Blocker, Inventory, Mender, Plan, Request, Step};
+use super::{Action, Blocker, Inventory, Mender, Plan, Request, Step, overwritten};
 use crate::diag::Diagnostic;
 use crate::names::{count, noun_and_name, subject};
 use crate::resource::compare::{self, Change};
@@ -212,6 +212,9 @@ impl<'a> Decider<'a> {
         let remark = compare::needs_remark(found, &mark);
         match found.ownership.mark_of(&mark.cluster_id) {
             None if task.schema.is_facet() && !found.ownership.concerns_cluster() => {}
+            None if overwritten::home(self.request, found).is_some() && found.ownership.mark().is_none() => {
+                step.note = "it was overwritten, and lost its ownership metadata".into()
+            }
             None => step.note = format!("adopts {}", found.id()),
             Some(old) if old.task != mark.task => step.note = format!("was `{}`", old.task),
             Some(_) if remark && step.changes.is_empty() => step.note = "its ownership tags are out of date".into(),

@@ -3,15 +3,18 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::matching::Matcher;
-use super::{Action, Blocker, Goal, Inventory, Plan, Request, Step};
+use super::{Action, Blocker, Goal, Inventory, Plan, Request, Step, overwritten};
 use crate::diag::Diagnostic;
 use crate::resource::{Found, Lifecycle, OnChange, Ownership, Role, Status, Task, compare};
 use crate::value::field;
 
+/// How many of the other owners' things an error names.
+const SHOWN: usize = 4;
+
 /// A resource to delete, by the step that holds it.
 pub struct Removal {
     pub step: usize,
-    /// The steps whose resources use it and are deleted too.
+    /// The steps whose resources use it, or are known as the cluster's by it, and are deleted too.
     pub doomed_users: Vec<usize>,
     /// The steps whose updates let go of it.
     pub releases: Vec<usize>,
@@ -27,14 +30,20 @@ fn parent(found: &Found) -> Option<Address<'_>> {
     Some((found.schema.parent_kind()?, field(&found.values, found.schema.parent?).as_str()?))
 }
 
+/// Works out which of the deletions that the steps ask for can really be made.
 struct Sweep<'a> {
     request: &'a Request<'a>,
     inventory: &'a Inventory,
+    /// For each resource that is to go, those that refer to it.
     users: HashMap<Address<'a>, Vec<&'a Found>>,
+    /// The step of each resource that has one.
     steps: HashMap<Address<'a>, usize>,
+    /// The same, for the resources that are still to go.
     doomed: BTreeMap<Address<'a>, usize>,
 }
 
+/// Adds a step for each of the cluster's resources that no task has matched, and returns all that the plan deletes,
+/// with the old halves of its replacements. What is still in use is spared, and a loss of data needs consent.
 pub fn decide(
     request: &Request<'_>,
     inventory: &Inventory,
@@ -43,22 +52,33 @@ pub fn decide(
     plan: &mut Plan,
 ) -> Vec<Removal> {
     for (position, found) in inventory.resources.iter().enumerate() {
-        if !matcher.is_claimed(position) {
-            add_step(request, inventory, found, has_rivals, plan);
+        if matcher.is_claimed(position) {
+            continue;
+        }
+        match overwritten::lost_mark(request, inventory, found) {
+            Some(mark) => {
+                let file = Found { ownership: Ownership::Marked(mark), ..found.clone() };
+                add_step(request, inventory, &file, has_rivals, plan);
+            }
+            None => add_step(request, inventory, found, has_rivals, plan),
         }
     }
     for step in plan.steps.iter_mut().filter(|step| step.action == Action::Replace && step.schema.lingers) {
-        plan.retired.extend(step.found.as_ref().map(|found| found.id().to_owned()));
+        let Some(old) = &step.found else { continue };
+        plan.retired.insert(old.id().to_owned());
+        plan.kept += usize::from(request.has_moved_from(old));
         step.note = "the old one stays while machines or revisions need it".into();
     }
     let mut sweep = Sweep::new(request, inventory, plan);
     while sweep.spare_what_is_used(plan) {}
-    for step in sweep.doomed.values() {
+    for (at, step) in &sweep.doomed {
+        sweep.check_tenants(*at, *step, plan);
         check_data_loss(request, *step, plan);
     }
     sweep.removals(plan)
 }
 
+/// Decides on one resource that no task has matched. Someone else's gets no step, and so is never touched.
 fn add_step(request: &Request<'_>, inventory: &Inventory, found: &Found, has_rivals: bool, plan: &mut Plan) {
     let is_ours = |found: &Found| found.ownership.mark_of(&request.owner.id).is_some();
     // Kubernetes tags by name alone. Beside a namesake, only what stands in this cluster's own network is surely its.
@@ -72,23 +92,20 @@ fn add_step(request: &Request<'_>, inventory: &Inventory, found: &Found, has_riv
         _ => return,
     };
     let task = request.graph.position(&id).map(|position| request.graph.task(position)).filter(|task| !task.shared);
-    if request.goal == Goal::Converge && found.schema.lingers {
-        let is_needed = request.retired.get(found.id()).copied();
-        // A rollback has gone back to an earlier one, or a run has died before it could note this.
-        plan.retired.extend((is_needed.is_none() && task.is_some()).then(|| found.id().to_owned()));
-        if is_needed.unwrap_or(task.is_some()) {
-            return;
-        }
+    if request.goal == Goal::Converge && found.schema.lingers && goes_on_lingering(request, found, task, plan) {
+        return;
     }
     let rule = task
         .map_or_else(|| request.policy.for_resource(&found.schema, &id, phase), |task| request.policy.for_task(task));
     let is_synced = request.policy.phases.contains(&phase);
     let (action, note) = match request.goal {
+        // It is of another team's phase. An override can have an update reach into that phase, but not a delete.
         _ if !is_synced && (request.goal == Goal::Destroy || !rule.lifecycle.writes()) => {
             plan.kept += usize::from(is_ours(found));
             return;
         }
         _ if !rule.lifecycle.writes() => (Action::Ignore, format!("kept, since its lifecycle is {}", rule.lifecycle)),
+        // Consent to delete the cluster does not cover its workloads' volumes, which are often meant to outlive it.
         _ if !is_ours(found) && found.schema.holds_data && !request.consent.workload_data => {
             plan.warnings.push(format!(
                 "{} was made for the cluster's workloads and is kept; --delete-volumes deletes it",
@@ -96,6 +113,7 @@ fn add_step(request: &Request<'_>, inventory: &Inventory, found: &Found, has_riv
             ));
             (Action::Warn, "kept".to_owned())
         }
+        // A manifest that a pipeline has left out by mistake must not take running instances with it.
         Goal::Converge if found.schema.runs_machines && found.is_alive() && !request.consent.prune => {
             plan.warnings.push(format!("`{id}` left the manifest and is kept; --prune deletes it and its machines"));
             (Action::Warn, "kept until --prune".to_owned())
@@ -111,6 +129,7 @@ fn add_step(request: &Request<'_>, inventory: &Inventory, found: &Found, has_riv
     {
         check_twin(task, found, plan);
     }
+    // The task's own step has the plain id, and no two steps may share one.
     let is_taken = request.goal == Goal::Converge && request.graph.position(&id).is_some();
     plan.steps.push(Step {
         id: if is_taken { format!("{id}#{}", found.id()) } else { id },
@@ -129,6 +148,26 @@ fn add_step(request: &Request<'_>, inventory: &Inventory, found: &Found, has_riv
     });
 }
 
+/// Whether an update leaves in place a boot file that no task has matched.
+///
+/// Running instances read it again when they reboot, so it stays for as long as the record says that it is needed. If
+/// the record does not know it and its task still exists, a rollback has gone back to an earlier file, or a run has
+/// died before it could note this one: it is retired now. If its task is gone too, nothing boots from it.
+fn goes_on_lingering(request: &Request<'_>, found: &Found, task: Option<&Task>, plan: &mut Plan) -> bool {
+    let stays = match request.retired.get(found.id()) {
+        Some(is_needed) => *is_needed,
+        None if task.is_some() => {
+            plan.retired.insert(found.id().to_owned());
+            true
+        }
+        None => false,
+    };
+    if stays && request.has_moved_from(found) {
+        plan.kept += 1;
+    }
+    stays
+}
+
 /// Of two resources with data and one mark, prov cannot tell the original from a copy, unless one is being replaced.
 fn check_twin(task: &Task, twin: &Found, plan: &mut Plan) {
     let chosen = plan.steps.iter().find(|step| step.id == task.id).and_then(|step| step.found.as_ref());
@@ -140,6 +179,8 @@ fn check_twin(task: &Task, twin: &Found, plan: &mut Plan) {
     }
 }
 
+/// An update destroys data only with `--allow-data-loss`, and never under deletion protection. A delete needs no flag,
+/// since destroying the data is what it is asked for.
 fn check_data_loss(request: &Request<'_>, step: usize, plan: &mut Plan) {
     let step = &plan.steps[step];
     if request.goal == Goal::Converge && step.schema.holds_data && (request.is_protected || !request.consent.data_loss)
@@ -190,17 +231,46 @@ impl<'a> Sweep<'a> {
         (!after.uses().contains(&used)).then_some(step)
     }
 
+    /// Whether `user`, which refers to the doomed resource `found`, keeps it from being deleted.
     fn holds(&self, user: &Found, found: &Found, plan: &Plan) -> bool {
+        // The cluster's own resources are never left with a broken reference. Someone else's count only where the cloud
+        // would refuse the delete, since prov cannot tell whether their reference still matters.
         let is_ours = user.ownership.mark_of(&self.request.owner.id).is_some();
-        // Someone else's rules go with the group that holds them, and those that name Kubernetes's groups go with these.
-        let goes_along = user.schema.is_facet()
-            && (found.ownership == Ownership::Workload
-                || (!is_ours && parent(user).is_some_and(|at| self.doomed.contains_key(&at))));
-        (is_ours || found.schema.exclusive)
-            && user.status != Status::Deleting
-            && !goes_along
-            && !self.doomed.contains_key(&address(user))
-            && self.release(user, address(found), plan).is_none()
+        if !is_ours && !found.schema.exclusive {
+            return false;
+        }
+
+        // A user that is on its way out, or that this plan deletes, only has to be waited for.
+        if user.status == Status::Deleting || self.doomed.contains_key(&address(user)) {
+            return false;
+        }
+
+        // A facet, such as a security group's rules, has no life of its own. Someone else's rules go with the security
+        // group that holds them, and rules that name one of Kubernetes's security groups are revoked along with it.
+        let parent_goes = parent(user).is_some_and(|at| self.doomed.contains_key(&at));
+        if user.schema.is_facet() && (found.ownership == Ownership::Workload || (!is_ours && parent_goes)) {
+            return false;
+        }
+
+        // What is left stays, and so holds the resource unless this plan updates it to refer to something else.
+        self.release(user, address(found), plan).is_none()
+    }
+
+    /// Refuses to delete a bucket or a folder with another owner's data in it. No flag overrides that, since the data
+    /// is not this user's to give up.
+    fn check_tenants(&self, at: Address<'a>, step: usize, plan: &mut Plan) {
+        let tenants = self.users(at).filter(|user| user.schema.role == Role::Holder && user.schema.holds_data);
+        let mut held: Vec<String> = tenants.map(|tenant| field(&tenant.values, "what").to_string()).collect();
+        if held.is_empty() {
+            return;
+        }
+        if held.len() > SHOWN {
+            let more = held.split_off(SHOWN).len();
+            held.push(format!("and {more} more"));
+        }
+        let message = format!("`{}` ({}) cannot be deleted: it holds {}", plan.steps[step].id, at.1, held.join(", "));
+        let help = "delete their owners first, or move the files elsewhere and remove them here; nothing was changed";
+        plan.refuse(Diagnostic::error(message).help(help));
     }
 
     /// Why a doomed resource must stay, and whether that was the user's own choice.
@@ -208,10 +278,12 @@ impl<'a> Sweep<'a> {
         let found = step.found.as_ref()?;
         let step_of = |at: &Address<'_>| self.steps.get(at).map(|step| &plan.steps[*step]);
         let is_spared = |step: &&Step| step.is_spared;
+        // A resource that is kept is kept whole, with its rules or routes.
         if let Some(owner) = parent(found).as_ref().and_then(step_of).filter(is_spared) {
             return Some((format!("it is a part of `{}`", owner.id), true));
         }
         let holders: Vec<&Found> = self.users(at).filter(|user| self.holds(user, found, plan)).collect();
+        // A holder that this plan has no step for is named first: nobody chose to keep that one, so it stops a delete.
         if let Some(user) = holders.iter().min_by_key(|user| step_of(&address(user)).is_some()) {
             let who = match (user.ownership.mark_of(&self.request.owner.id), user.schema.role) {
                 (Some(mark), _) => format!("`{}` of the {} phase", mark.task, mark.phase),
@@ -220,6 +292,8 @@ impl<'a> Sweep<'a> {
             };
             return Some((format!("{who} still uses it"), step_of(&address(user)).is_some()));
         }
+        // A team may not be allowed to read a later phase. Unless the record knows that phase to be settled, its
+        // resources may still use this one.
         let mut unread = self.inventory.denied.values().map(|(schema, _)| schema);
         let unknown = unread.find(|user| {
             user.phase > step.phase && user.refers_to(at.0) && !self.request.settled.contains(&user.phase)
@@ -247,6 +321,8 @@ impl<'a> Sweep<'a> {
                 "kept{}: {reason}",
                 if step.action == Action::Replace { " beside its replacement" } else { "" }
             );
+            // A delete that could not finish must not start, or it would leave half a cluster. An update loses nothing by
+            // leaving the resource to a later run.
             let is_optional = step.lifecycle == Lifecycle::WarnIfInsufficientAccess;
             if self.request.goal == Goal::Destroy && !is_chosen && !is_optional {
                 let diagnostic = Diagnostic::error(message).help("remove that first; nothing was deleted");
@@ -262,10 +338,29 @@ impl<'a> Sweep<'a> {
         !reasons.is_empty()
     }
 
+    /// The steps that delete overwritten files in the same folder as `file`. Those are known as the cluster's only
+    /// while files with its id stand beside them, so they go first, and a delete that is cut short finds them again.
+    fn vouched_for(&self, file: &Found) -> Vec<usize> {
+        let home = overwritten::home(self.request, file);
+        if self.request.goal != Goal::Destroy || home.is_none() || file.schema.runs_machines {
+            return Vec::new();
+        }
+        let unmarked = || self.inventory.resources.iter().filter(|found| found.ownership == Ownership::Unmarked);
+        if unmarked().any(|found| address(found) == address(file)) {
+            return Vec::new();
+        }
+        let beside = unmarked().filter(|found| overwritten::home(self.request, found) == home);
+        beside.filter_map(|found| self.doomed.get(&address(found)).copied()).collect()
+    }
+
     fn removals(&self, plan: &Plan) -> Vec<Removal> {
         let removal = |(at, step): (&Address<'a>, &usize)| Removal {
             step: *step,
-            doomed_users: self.users(*at).filter_map(|user| self.doomed.get(&address(user)).copied()).collect(),
+            doomed_users: self
+                .users(*at)
+                .filter_map(|user| self.doomed.get(&address(user)).copied())
+                .chain(plan.steps[*step].found.iter().flat_map(|found| self.vouched_for(found)))
+                .collect(),
             releases: self.users(*at).filter_map(|user| self.release(user, *at, plan)).collect(),
         };
         self.doomed.iter().map(removal).collect()

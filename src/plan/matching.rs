@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::inventory::name_tag;
 use super::policy::Rule;
-use super::{Inventory, Request};
+use super::{Inventory, Request, overwritten};
 use crate::resource::{Found, OnChange, Ownership, Phase, Task, compare};
 use crate::value::{Map, Value, field};
 
@@ -97,6 +97,7 @@ impl<'a> Matcher<'a> {
             // Its task was renamed.
             Ownership::Marked(mark) if is_ours(found) => self.request.graph.position(&mark.task).is_none(),
             Ownership::Unmarked if task.schema.is_facet() => true,
+            Ownership::Unmarked if overwritten::is_ours(self.request, self.inventory, found) => true,
             // The user says that someone else makes it, under the name that prov would give it.
             Ownership::Unmarked | Ownership::Named if is_checked_only => true,
             _ => self.may_adopt(task, found),

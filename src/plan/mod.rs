@@ -5,6 +5,7 @@ mod decide;
 mod inventory;
 mod leftovers;
 mod matching;
+mod overwritten;
 mod policy;
 mod risks;
 mod rivals;
@@ -58,6 +59,15 @@ pub struct Request<'a> {
     pub settled: &'a BTreeSet<Phase>,
     /// Lingering resources that others have replaced, by id, and whether each is still needed.
     pub retired: &'a BTreeMap<String, bool>,
+}
+
+impl Request<'_> {
+    /// Whether the resource is in a place, such as a bucket's folder, where no task of its kind puts anything now.
+    fn has_moved_from(&self, found: &Found) -> bool {
+        let place = found.schema.locator(&found.values);
+        let mut tasks = self.graph.tasks().filter(|task| task.schema.kind == found.schema.kind);
+        tasks.all(|task| task.schema.locator(self.graph.foreseen(task)) != place)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
@@ -149,7 +159,8 @@ pub struct Plan {
     pub left_alone: BTreeSet<String>,
     /// The lingering resources that it replaces, and leaves in place.
     pub retired: BTreeSet<String>,
-    /// How many of the cluster's own resources stay although no task wants them.
+    /// How many of the cluster's own resources stay although no task wants them. While there are any, the record must
+    /// keep its locators. A lingering resource counts only if the tasks' own locators would not find it.
     pub kept: usize,
 }
 

@@ -16,6 +16,7 @@ pub enum Role {
     /// Kubernetes makes it. It can be looked up, and goes when the cluster is deleted.
     Workload,
     /// It stands for whatever keeps other resources from being deleted, and is read only before a delete.
+    /// With `holds_data`, it is another owner's data inside them, and the plan is refused.
     Holder,
 }
 
