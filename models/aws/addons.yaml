@@ -95,6 +95,7 @@ tasks:
       path: addons/${name}.yaml
       text: ${addons[name]}
       kms_key: ${kms_key}
+      sse_s3: ${sse_s3}
 
   group_labels:
     kind: aws.managed_file
@@ -105,3 +106,4 @@ tasks:
       path: groups.json
       text: ${group_labels}
       kms_key: ${kms_key}
+      sse_s3: ${sse_s3}

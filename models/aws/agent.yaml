@@ -10,9 +10,11 @@ let:
       bucketRegion: ${task.bucket.region}
       folder: ${folder}
       objectHeaders: ${object_headers}
-  object_headers: >-
-    ${{'x-amz-acl': 'bucket-owner-full-control', 'x-amz-server-side-encryption': kms_key ? 'aws:kms' : 'AES256'}
-      + (kms_key ? {'x-amz-server-side-encryption-aws-kms-key-id': kms_key} : {})}
+  object_headers: "${{'x-amz-acl': 'bucket-owner-full-control'} + encryption_headers}"
+  encryption_headers: >-
+    ${kms_key ? {'x-amz-server-side-encryption': 'aws:kms', 'x-amz-server-side-encryption-aws-kms-key-id': kms_key}
+      : sse_s3 ? {'x-amz-server-side-encryption': 'AES256'}
+      : {}}
 
   slot_address_of: "${{g.name: task.slot_interface[g.name].private_ip for g in slots}}"
   slot_addresses: ${[slot_address_of[g.name] for g in slots]}

@@ -7,6 +7,10 @@ let:
     ${cluster.storage ? cluster.storage.bucket : 'prov-${account.id}-${cluster.region}-${sha256(cluster.name, 12)}'}
   folder: ${get(cluster.storage, 'path', '')}prov/machines/${cluster.name}/
 
+  # The user's bucket may have a default KMS key, which the machines' roles can use only with this default.
+  uses_bucket_encryption: ${'bucket-encryption' in cluster.defaults}
+  sse_s3: "${cluster.storage and not kms_key and not uses_bucket_encryption ? true : null}"
+
   fetch_arguments: >-
     ${{g.name: [task.bucket.region, account.domain, '${bucket}/${folder}boot/${task.bundle[g.name].path}'] for g in members}}
 
@@ -44,6 +48,7 @@ tasks:
       path: ${roles[group.role].name}/bundles/${group.name}/${sha256(cloud_configs[group.name])}
       content: ${cloud_configs[group.name]}
       kms_key: ${kms_key}
+      sse_s3: ${sse_s3}
 
   # Snapshots, the join token, and the markers by which a blank slot knows that etcd has formed.
   state_folder:
@@ -62,3 +67,4 @@ tasks:
       path: ${role_secret_paths[role]}
       content: ${json(role_secrets[role])}
       kms_key: ${kms_key}
+      sse_s3: ${sse_s3}

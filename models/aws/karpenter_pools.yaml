@@ -98,3 +98,4 @@ tasks:
       name: ${group.name}
       text: ${join([yaml(document) for document in node_pool_documents if document.metadata.name == group.name], '---' + newline)}
       kms_key: ${kms_key}
+      sse_s3: ${sse_s3}

@@ -61,6 +61,17 @@ let:
         # The manifest may name a key by its alias, which a policy cannot; so its use is limited to S3 instead.
         Resource: "${starts_with(kms_key, 'arn:') and ':key/' in kms_key ? kms_key : '${arn}:kms:*:*:key/*'}"
         Condition: {StringLike: {"kms:ViaService": s3.*.amazonaws.com}}
+    # The manifest does not name the bucket's default key, so its use is limited to the cluster's files instead.
+    - when: ${uses_bucket_encryption}
+      item:
+        Effect: Allow
+        Action: [kms:Decrypt, kms:GenerateDataKey]
+        Resource: ${arn}:kms:*:*:key/*
+        Condition:
+          StringLike:
+            kms:ViaService: s3.*.amazonaws.com
+            # With S3 Bucket Keys, the context is the bucket and not the object.
+            kms:EncryptionContext:aws:s3:arn: ["${arn}:s3:::${bucket}", "${files_arn}*"]
     - when: ${cluster.iam.allowContainerRegistry}
       item:
         Effect: Allow

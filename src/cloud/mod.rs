@@ -5,7 +5,9 @@ pub mod aws;
 #[cfg(feature = "gce")]
 pub mod gce;
 pub mod needs;
+mod pins;
 mod platform;
+mod tenants;
 
 pub use platform::{Connection, Inspection, Platform, Site};
 

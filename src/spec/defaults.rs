@@ -21,6 +21,7 @@ pub enum KopsDefault {
     Sysctls,
     GroupMetrics,
     SupportedContainerd,
+    BucketEncryption,
 }
 
 pub type Defaults = BTreeSet<KopsDefault>;
@@ -46,6 +47,7 @@ impl KopsDefault {
             Self::Sysctls => "nodes get kops's kernel settings for networking, files and memory maps",
             Self::GroupMetrics => "Auto Scaling groups send their sizes to CloudWatch",
             Self::SupportedContainerd => "nodes get releases of containerd and runc that are still supported",
+            Self::BucketEncryption => "the machines' files get the default encryption of the `configBase` bucket",
         }
     }
 }

@@ -164,6 +164,19 @@ pub fn files_of(cluster: &str, with_keys: bool) -> Vec<String> {
         .collect()
 }
 
+/// If the key is that of a record, or of a cluster's keys: the path of the store that it belongs to.
+pub fn path_around(key: &str) -> Option<&str> {
+    [CLUSTERS, STACKS, KEYS].into_iter().find_map(|folder| {
+        let (path, rest) = key.rsplit_once(folder)?;
+        let (_, file) = rest.split_once('/')?;
+        let is_state = match folder {
+            KEYS => file.starts_with("keysets/") || file.starts_with("secrets/"),
+            _ => ["cluster.json", "stack.json"].contains(&file),
+        };
+        (is_state && (path.is_empty() || path.ends_with('/'))).then_some(path)
+    })
+}
+
 /// A name becomes part of a path.
 pub fn check_name(owner: &str) -> Result<(), Diagnostic> {
     let checked =

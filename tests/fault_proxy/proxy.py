@@ -14,7 +14,7 @@ from wsgiref.types import StartResponse, WSGIApplication
 from moto.core.authorization import enable_iam_authentication
 from werkzeug.test import run_wsgi_app
 
-from . import balancers, failures, in_use, limits, rights, stand_ins, weather
+from . import balancers, encryption, failures, in_use, limits, rights, stand_ins, weather
 from .exchange import Answer, Refusal, Request
 from .lag import Lag
 from .pages import Pages
@@ -84,6 +84,7 @@ class Proxy:
     def _serve(self, request: Request, dice: random.Random) -> Answer:
         if self.weather.rights:
             rights.check(request)
+        encryption.admit(request, self.weather)
         serve = self._write if request.is_write else self._read
         return stand_ins.answer(request, self.weather.quotas) or serve(request, dice)
 

@@ -189,6 +189,8 @@ def s3(request: Request) -> Iterator[Question]:
     if "delete" in request.form:
         keys = re.findall(r"<Key>(.*?)</Key>", request.body.decode())
         yield from (Question("s3:DeleteObjectVersion", f"arn:aws:s3:::{bucket}/{key}") for key in keys)
+    elif key and request.method == "GET" and "tagging" in request.form:
+        yield Question("s3:GetObjectTagging", f"arn:aws:s3:::{bucket}/{key}")
     elif key:
         headers = {"HTTP_X_AMZ_ACL": "PutObjectAcl", "HTTP_X_AMZ_TAGGING": "PutObjectTagging"}
         actions = [{"PUT": "PutObject", "DELETE": "DeleteObject"}.get(request.method, "GetObject")]

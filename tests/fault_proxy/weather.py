@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import enum
 import random
+from typing import Any
 
 from .exchange import Refusal, Request
 
@@ -54,6 +55,8 @@ class Weather:
     rights: bool = False
     # By quota code.
     quotas: dict[str, int] = dataclasses.field(default_factory=dict)
+    # By bucket. Only their denials of uploads count. moto would ignore their conditions, so it is not given them.
+    bucket_policies: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
     _seen: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
 
     def dice(self, request: Request) -> random.Random:

@@ -70,7 +70,7 @@ fn no_secret_shows_at_the_most_verbose_level_and_only_the_control_plane_can_fetc
         assert_eq!(body.contains("hunter2"), key.contains("/secrets/"), "{key}");
         assert_eq!(
             object["ServerSideEncryption"],
-            if key.ends_with("folder.json") { "AES256" } else { "aws:kms" },
+            if key.ends_with("folder.json") { Json::Null } else { json!("aws:kms") },
             "{key}"
         );
     }

@@ -77,6 +77,7 @@ fn kinds() -> &'static [Registered] {
             register::<storage::managed_file::ManagedFile>(),
             register::<storage::folder::Folder>(),
             register::<storage::published_file::PublishedFile>(),
+            register::<storage::tenant::Tenant>(),
             register::<events::queue::Queue>(),
             register::<events::rule::EventRule>(),
         ]

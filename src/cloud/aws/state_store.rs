@@ -5,6 +5,8 @@ use aws_sdk_s3::Client;
 
 use super::clients::store_client;
 use super::fault::Absent;
+use super::storage::encryption::Encryption;
+use crate::names::MachineFolder;
 use crate::resource::{Fault, FaultClass};
 use crate::store::{Backend, StoreError, Version};
 
@@ -55,15 +57,19 @@ impl Backend for S3Store {
         expected: Option<&Version>,
         kms_key: &str,
     ) -> Result<Version, StoreError> {
-        let call = self.client.put_object().bucket(&self.bucket).key(self.key(key)).body(content.to_vec().into());
-        let call = super::storage::protect(call, kms_key);
-        let call = match expected {
-            Some(Version(tag)) => call.if_match(tag),
-            None => call.if_none_match("*"),
+        let put = || {
+            let call = super::storage::put(&self.client, &self.bucket, &self.key(key), content);
+            match expected {
+                Some(Version(tag)) => call.if_match(tag),
+                None => call.if_none_match("*"),
+            }
         };
-        let fault: Fault = match call.send().await {
+        // A request to restore etcd is read by machines, whose role may not cover the bucket's default key.
+        let is_for_machines = MachineFolder::around(&self.path).is_some();
+        let without_key = if is_for_machines { Encryption::SseS3IfAllowed } else { Encryption::BucketDefault };
+        let fault = match Encryption::of(kms_key, without_key).send(put).await {
             Ok(written) => return Ok(Version(written.e_tag.unwrap_or_default())),
-            Err(error) => error.into(),
+            Err(fault) => fault,
         };
         if fault.class != FaultClass::Unseen
             && !["PreconditionFailed", "ConditionalRequestConflict"].contains(&&*fault.code)

@@ -154,7 +154,7 @@ impl Kind for Record {
         self.write(gce, set.into_iter().chain(claim).collect(), job).await
     }
 
-    async fn delete(&self, gce: &Gce) -> Outcome {
+    async fn delete(&self, gce: &Gce, _: &Ownership) -> Outcome {
         let (set, Some(claim)) = self.sets(gce).await? else { return Ok(()) };
         let deletions: Json = set.into_iter().filter(|set| set["type"] == "A").chain([claim]).collect();
         gce.send(Api::Dns.post(self.in_zone(gce, "changes"), json!({"deletions": deletions}))).await.map(drop)

@@ -84,7 +84,7 @@ pub trait Kind: Fields + Serialize + DeserializeOwned + Send + Sync + 'static {
         Err(Fault::fatal(format!("Google Cloud cannot change this `{}` or its mark", Self::KIND)))
     }
 
-    async fn delete(&self, gce: &Gce) -> Outcome {
+    async fn delete(&self, gce: &Gce, _: &Ownership) -> Outcome {
         gce.remove(&self.path(gce)).await
     }
 }
@@ -184,6 +184,6 @@ impl<K: Kind> Operations for PhantomData<K> {
     }
 
     async fn delete(&self, gce: &Gce, found: &Found) -> Outcome {
-        from_map::<K>(&found.values)?.delete(gce).await
+        from_map::<K>(&found.values)?.delete(gce, &found.ownership).await
     }
 }

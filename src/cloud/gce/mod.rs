@@ -57,6 +57,7 @@ fn kinds() -> &'static [Registered] {
             register::<storage::object::Object>(),
             register::<storage::files::ManagedFile>(),
             register::<storage::files::Folder>(),
+            register::<storage::tenant::Tenant>(),
         ]
     });
     &KINDS

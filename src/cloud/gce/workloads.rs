@@ -89,7 +89,7 @@ impl Kind for ServiceBalancer {
     }
 
     /// The rule goes last, so that a delete that is cut short is found again.
-    async fn delete(&self, gce: &Gce) -> Outcome {
+    async fn delete(&self, gce: &Gce, _: &Ownership) -> Outcome {
         let regional =
             ["forwardingRules", "targetPools", "backendServices", "addresses"].map(|sort| gce.regional(sort));
         let global = ["httpHealthChecks", "healthChecks"].map(|sort| format!("projects/{}/global/{sort}", gce.project));

@@ -39,6 +39,9 @@ fn takes_effect(default: KopsDefault, cluster: &ClusterSpec) -> bool {
             cluster.cloud_config.as_ref().is_none_or(|config| config.manage_storage_classes != Some(false))
         }
         KopsDefault::VolumeKeys => is_on_aws,
+        KopsDefault::BucketEncryption => {
+            is_on_aws && cluster.config_base.is_some() && cluster.prov.encryption.kms_key_id.is_none()
+        }
         KopsDefault::GroupMetrics => is_on_aws && cluster.prov.enabled_metrics.is_none(),
         // The models choose each group's containerd and runc apart, and a release that the manifest names wins there.
         KopsDefault::SupportedContainerd => true,

@@ -2,6 +2,7 @@
 
 mod aws_behaviour;
 mod buckets;
+mod encryption;
 mod input;
 mod ownership;
 mod workflows;

@@ -69,6 +69,7 @@ impl Call {
             ("s3", "GET" | "HEAD", [_]) => "ListBucket",
             ("s3", "PUT", [_]) => "CreateBucket",
             ("s3", "DELETE", [_]) => "DeleteBucket",
+            ("s3", "GET", _) if has("tagging") => "GetObjectTagging",
             ("s3", "GET" | "HEAD", _) => "GetObject",
             ("s3", "PUT", _) => "PutObject",
             ("s3", ..) => "DeleteObject",

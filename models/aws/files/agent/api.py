@@ -16,6 +16,10 @@ METADATA = os.environ.get("AWS_EC2_METADATA_SERVICE_ENDPOINT", "http://169.254.1
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
+class Denied(Problem):
+    """AWS has answered with 403."""
+
+
 def metadata(path: str) -> str:
     ask = urllib.request.Request(f"{METADATA}/latest/api/token", method="PUT")
     ask.add_header("X-aws-ec2-metadata-token-ttl-seconds", "60")
@@ -77,7 +81,8 @@ class Api:
         except urllib.error.HTTPError as error:
             # Only the code: an error about a signature repeats the request, with its token.
             code = error.read().decode(errors="replace").partition("<Code>")[2].partition("<")[0]
-            raise Problem(f"{service} {method} {path}: {error.code} {code}") from None
+            problem = Denied if error.code == 403 else Problem
+            raise problem(f"{service} {method} {path}: {error.code} {code}") from None
 
     def ec2(self, action: str, parameters: dict[str, str]) -> ElementTree.Element:
         body = urllib.parse.urlencode({"Action": action, "Version": "2016-11-15"} | parameters).encode()

@@ -4,9 +4,11 @@ import urllib.parse
 from pathlib import Path
 
 import slot
-from api import Api, metadata, parse
+from api import Api, Denied, metadata, parse
 from machine import Json, Problem
 from provider import Provider
+
+ENCRYPTION = "x-amz-server-side-encryption"
 
 
 class Cloud(Provider):
@@ -15,6 +17,7 @@ class Cloud(Provider):
 
     def __init__(self, settings: Json) -> None:
         self.settings, self.aws, self.api = settings, settings["aws"], Api(settings["aws"])
+        self.object_headers = self.aws["objectHeaders"] | {"content-type": "application/octet-stream"}
 
     def instance(self) -> str:
         return metadata("instance-id")
@@ -58,7 +61,15 @@ class Cloud(Provider):
         return self.api.call("GET", "s3", self.aws["region"], urllib.parse.quote(url.removeprefix("s3:/")), b"", {})
 
     def put(self, key: str, body: bytes | Path) -> None:
-        self._s3("PUT", key, body, self.aws["objectHeaders"] | {"content-type": "application/octet-stream"})
+        try:
+            self._s3("PUT", key, body, self.object_headers)
+        except Denied:
+            if ENCRYPTION in self.object_headers:
+                raise
+            # A bucket's policy may demand that SSE-S3 is asked for. That is remembered, so no snapshot is sent twice.
+            with_sse_s3 = self.object_headers | {ENCRYPTION: "AES256"}
+            self._s3("PUT", key, body, with_sse_s3)
+            self.object_headers = with_sse_s3
 
     def delete(self, key: str) -> None:
         self._s3("DELETE", key)

@@ -22,6 +22,8 @@ fields! {
         name: String => required key fixed,
         text: String => required,
         kms_key: String,
+        /// Without a `kms_key`, it is written with SSE-S3 and not with the bucket's default, which may be a KMS key.
+        sse_s3: bool => unread,
         instances: Vec<String> => output,
         receipt: String => output receipt,
     }
@@ -72,13 +74,23 @@ fn caution(actual: &Map, spec: &Map) -> Option<String> {
 }
 
 impl NodePool {
-    fn of(Object { id, bucket, folder, path, content, kms_key, receipt }: Object) -> Self {
-        Self { id, bucket, folder, name: text(name_in(&path)), text: content, kms_key, instances: Vec::new(), receipt }
+    fn of(Object { id, bucket, folder, path, content, kms_key, sse_s3, receipt }: Object) -> Self {
+        Self {
+            id,
+            bucket,
+            folder,
+            name: text(name_in(&path)),
+            text: content,
+            kms_key,
+            sse_s3,
+            instances: Vec::new(),
+            receipt,
+        }
     }
 
     fn object(&self) -> Object {
-        let Self { id, bucket, folder, name, text, kms_key, receipt, .. } = self.clone();
-        Object { id, bucket, folder, path: path_of(&name), content: text, kms_key, receipt }
+        let Self { id, bucket, folder, name, text, kms_key, sse_s3, receipt, .. } = self.clone();
+        Object { id, bucket, folder, path: path_of(&name), content: text, kms_key, sse_s3, receipt }
     }
 }
 

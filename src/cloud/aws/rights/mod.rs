@@ -12,6 +12,7 @@ pub use document::{PolicyDocument, SIZE_LIMIT};
 use serde_json::Value as Json;
 pub use simulation::Verdict;
 
+use super::storage::tenant::READ_TAGS;
 pub use crate::cloud::needs::{Duty, Needs, StoreUse};
 use crate::value::{Map, Value, field};
 
@@ -141,8 +142,38 @@ impl Needs {
         actions.iter().map(|action| (*action, scope.clone())).collect()
     }
 
+    /// A bucket that prov did not make may have a default KMS key, which no manifest names.
+    fn default_key_grants(&self) -> Vec<Grant> {
+        let shared_buckets = texts(self.duty("aws.bucket").into_iter().flat_map(|duty| &duty.shared), "name");
+        let keeps_files_there = |duty: &&Duty| {
+            duty.schema.field("folder").is_some() && !texts(duty.own(), "bucket").is_disjoint(&shared_buckets)
+        };
+        let files: Vec<&Duty> = self.duties.iter().filter(keeps_files_there).collect();
+        let reads = self.store.is_some() || !files.is_empty();
+        let writes = self.store.iter().any(|store| !store.written.is_empty())
+            || files.iter().any(|duty| !duty.phases.is_empty());
+
+        let any_key = format!("arn:{}:kms:*:*:key/*", super::partition(&self.region).0);
+        let scope = Scope::on([any_key]).unwrap_or_default().and("StringLike", "kms:ViaService", "s3.*.amazonaws.com");
+        let mut grants = Vec::new();
+        if reads {
+            grants.push(("kms:Decrypt", scope.clone()));
+        }
+        if writes {
+            grants.push(("kms:GenerateDataKey", scope));
+        }
+        grants
+    }
+
     pub fn policy(&self) -> PolicyDocument {
-        let mut document = PolicyDocument::new(self.grants());
+        let mut grants = self.grants();
+        let mut document = PolicyDocument::new([grants.clone(), self.default_key_grants()].concat());
+        if document.size() > SIZE_LIMIT {
+            // A run goes on when these are denied.
+            grants.retain(|(action, _)| *action != READ_TAGS);
+            document = PolicyDocument::new(grants);
+            document.notes.push(format!("to fit, it leaves out {READ_TAGS} and the use of a bucket's default KMS key"));
+        }
         if self.passes_unknown_roles() {
             let note = "a group brings its own profile, whose role the manifest does not name; narrow iam:PassRole to that role";
             document.notes.push(note.into());

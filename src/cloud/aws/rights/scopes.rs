@@ -9,6 +9,7 @@ use crate::cloud::aws::compute::image::parameter_of;
 use crate::cloud::aws::dns::claim_name;
 use crate::cloud::aws::iam::oidc_provider::resource_name;
 use crate::cloud::aws::partition;
+use crate::cloud::aws::storage::tenant::READ_TAGS;
 use crate::resource::{Phase, cluster_tag};
 use crate::value::field;
 
@@ -219,7 +220,7 @@ impl Needs {
             let own = texts(duty.own(), "name");
             return Scope::on(match action {
                 "s3:ListBucket" => own.union(&texts(&duty.shared, "name")).map(|name| arn(name)).collect::<Vec<_>>(),
-                _ if is_read(action) => own.iter().map(|name| arn(name)).collect(),
+                _ if is_read(action) && action != READ_TAGS => own.iter().map(|name| arn(name)).collect(),
                 _ => own.iter().flat_map(|name| [arn(name), arn(&format!("{name}/*"))]).collect(),
             });
         }

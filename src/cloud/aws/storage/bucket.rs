@@ -2,12 +2,17 @@ use aws_sdk_s3::types::{
     CreateBucketConfiguration, Delete, ObjectIdentifier, PublicAccessBlockConfiguration, Tag, Tagging,
 };
 
+use super::tenant::{READ_TAGS, survey};
 use crate::cloud::aws::fault::classify;
 use crate::cloud::aws::kind::prelude::*;
+use crate::cloud::tenants::Tenants;
 use crate::value::field;
 
+/// The most objects that one call deletes.
+const BATCH: usize = 1000;
+
 fields! {
-    /// Deleting it deletes all that is in it.
+    /// Deleting it deletes all that is in it, and is refused if some of that is another cluster's or stack's.
     pub struct Bucket {
         id: String => output,
         name: String => required key locator replace max(63),
@@ -55,6 +60,52 @@ fn block_setting(on: bool) -> PublicAccessBlockConfiguration {
         .build()
 }
 
+/// All that a bucket holds.
+#[derive(Default)]
+struct Contents {
+    /// The keys of the objects that have not been deleted.
+    keys: Vec<String>,
+    versions: Vec<ObjectIdentifier>,
+    delete_markers: Vec<ObjectIdentifier>,
+}
+
+async fn contents(client: &aws_sdk_s3::Client, name: &str) -> Outcome<Contents> {
+    let identify = |key: Option<&str>, version: Option<&str>| {
+        ObjectIdentifier::builder().key(text(key)).set_version_id(version.map(str::to_owned)).build()
+    };
+    let mut contents = Contents::default();
+    let mut call = client.list_object_versions().bucket(name);
+    while let Some(page) = call.clone().send().await.or_absent()? {
+        for version in page.versions() {
+            contents.versions.push(identify(version.key(), version.version_id())?);
+            if version.is_latest() != Some(false) {
+                contents.keys.push(text(version.key()));
+            }
+        }
+        for marker in page.delete_markers() {
+            contents.delete_markers.push(identify(marker.key(), marker.version_id())?);
+        }
+        if page.is_truncated() != Some(true) {
+            break;
+        }
+        call = call.set_key_marker(page.next_key_marker).set_version_id_marker(page.next_version_id_marker);
+    }
+    Ok(contents)
+}
+
+async fn delete_objects(client: &aws_sdk_s3::Client, name: &str, objects: &[ObjectIdentifier]) -> Outcome {
+    for batch in objects.chunks(BATCH) {
+        let batch = Delete::builder().set_objects(Some(batch.to_vec())).build()?;
+        let answer = client.delete_objects().bucket(name).delete(batch).send().await?;
+        if let Some(error) = answer.errors().first() {
+            let cause = text(error.message());
+            let class = classify(&text(error.code()), &cause, 400);
+            return Err(Fault::new(class, format!("cannot delete {}: {cause}", text(error.key()))));
+        }
+    }
+    Ok(())
+}
+
 #[async_trait]
 impl Kind for Bucket {
     const KIND: &'static str = "aws.bucket";
@@ -62,7 +113,7 @@ impl Kind for Bucket {
     fn schema() -> Schema {
         Schema {
             holds_data: true,
-            read_actions: &["s3:ListBucket", "s3:GetBucketTagging", "s3:GetBucketPublicAccessBlock"],
+            read_actions: &["s3:ListBucket", "s3:GetBucketTagging", "s3:GetBucketPublicAccessBlock", READ_TAGS],
             write_actions: &[
                 "s3:CreateBucket",
                 "s3:TagResource",
@@ -127,32 +178,16 @@ impl Kind for Bucket {
         Ok(())
     }
 
-    async fn delete(&self, aws: &Aws, _: &Ownership) -> Outcome {
+    /// Only what was judged is deleted. If more has come since, S3 keeps the bucket, and the next try judges that.
+    async fn delete(&self, aws: &Aws, ownership: &Ownership) -> Outcome {
         let Some(client) = aws.s3_if_exists(&self.name).await? else { return Ok(()) };
-        while let Some(page) = client.list_object_versions().bucket(&self.name).send().await.or_absent()? {
-            let versions = page.versions().iter().map(|version| (version.key(), version.version_id()));
-            let markers = page.delete_markers().iter().map(|marker| (marker.key(), marker.version_id()));
-            let identify = |(key, version): (Option<&str>, Option<&str>)| {
-                ObjectIdentifier::builder().key(text(key)).set_version_id(version.map(str::to_owned)).build()
-            };
-            let objects = versions.chain(markers).map(identify).collect::<Result<Vec<_>, _>>()?;
-            if objects.is_empty() {
-                break;
-            }
-            let answer = client
-                .delete_objects()
-                .bucket(&self.name)
-                .delete(Delete::builder().set_objects(Some(objects)).build()?)
-                .send()
-                .await?;
-            if let Some(error) = answer.errors().first() {
-                let (key, cause) = (text(error.key()), text(error.message()));
-                return Err(Fault::new(
-                    classify(&text(error.code()), &cause, 400),
-                    format!("cannot delete {key}: {cause}"),
-                ));
-            }
-        }
+        let contents = contents(&client, &self.name).await?;
+        let mut tenants = Tenants::new("s3", &self.name, "", ownership)?;
+        survey(&client, &contents.keys, &mut tenants).await?;
+        tenants.require_none()?;
+        // The markers go last, so that a delete that is cut short brings no deleted object back.
+        delete_objects(&client, &self.name, &contents.versions).await?;
+        delete_objects(&client, &self.name, &contents.delete_markers).await?;
         client.delete_bucket().bucket(&self.name).send().await.or_gone()
     }
 }

@@ -1,7 +1,10 @@
 use std::collections::BTreeMap;
 
 use super::object::{Need, Object, read_folders};
+use super::tenant::{READ_TAGS, keys, survey};
 use crate::cloud::aws::kind::prelude::*;
+use crate::cloud::pins;
+use crate::cloud::tenants::Tenants;
 
 const MARKER: &str = "folder.json";
 
@@ -46,17 +49,25 @@ impl Kind for Folder {
             fields: Self::base("s3", Phase::Cluster).fields,
             holds_data: true,
             lingers: false,
+            read_actions: &["s3:ListBucket", "s3:GetObject", READ_TAGS],
             ..Object::schema()
         }
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
-        let need = Need::text(Self::tasks(query).iter().map(|task| task.marker().content));
-        let markers = read_folders(aws, query, Self::KIND, MARKER, &need)
-            .await?
-            .into_iter()
-            .filter(|seen| seen.resource.path == MARKER);
-        Ok(markers.map(|seen| seen.map(Self::of)).collect())
+        let tasks = Self::tasks(query);
+        let need = Need::text(tasks.iter().map(|task| task.marker().content));
+        let markers = read_folders(aws, query, Self::KIND, MARKER, &need).await?;
+        let mut folders = Vec::new();
+        for marker in markers.into_iter().filter(|seen| seen.resource.path == MARKER) {
+            let mut seen = marker.map(Self::of);
+            if seen.ownership == Ownership::Unmarked {
+                seen.resource.pinned =
+                    pins::after_overwrite(&seen.resource.pinned, query.wanted(Self::KIND), &seen.resource.folder);
+            }
+            folders.push(seen);
+        }
+        Ok(folders)
     }
 
     async fn create(&self, aws: &Aws, job: &Job<'_>) -> Outcome<Self> {
@@ -70,7 +81,11 @@ impl Kind for Folder {
     /// The marker goes last, so that a delete that is cut short is found again.
     async fn delete(&self, aws: &Aws, ownership: &Ownership) -> Outcome {
         let Some(client) = aws.s3_if_exists(&self.bucket).await? else { return Ok(()) };
-        for (key, _) in super::listing(&client, &self.bucket, &self.folder).await? {
+        let keys = keys(&client, &self.bucket, &self.folder).await?;
+        let mut tenants = Tenants::new("s3", &self.bucket, &self.folder, ownership)?;
+        survey(&client, &keys, &mut tenants).await?;
+        tenants.require_none()?;
+        for key in keys {
             if key.strip_prefix(&self.folder) != Some(MARKER) {
                 client.delete_object().bucket(&self.bucket).key(key).send().await.or_gone()?;
             }

@@ -12,18 +12,20 @@ fields! {
         path: String => required key replace,
         text: String => required,
         kms_key: String,
+        /// Without a `kms_key`, it is written with SSE-S3 and not with the bucket's default, which may be a KMS key.
+        sse_s3: bool => unread,
         receipt: String => output receipt,
     }
 }
 
 impl ManagedFile {
-    fn of(Object { id, bucket, folder, path, content, kms_key, receipt }: Object) -> Self {
-        Self { id, bucket, folder, path, text: content, kms_key, receipt }
+    fn of(Object { id, bucket, folder, path, content, kms_key, sse_s3, receipt }: Object) -> Self {
+        Self { id, bucket, folder, path, text: content, kms_key, sse_s3, receipt }
     }
 
     fn object(&self) -> Object {
-        let Self { id, bucket, folder, path, text, kms_key, receipt } = self.clone();
-        Object { id, bucket, folder, path, content: text, kms_key, receipt }
+        let Self { id, bucket, folder, path, text, kms_key, sse_s3, receipt } = self.clone();
+        Object { id, bucket, folder, path, content: text, kms_key, sse_s3, receipt }
     }
 }
 

@@ -1,24 +1,23 @@
 //! S3.
 
 pub mod bucket;
+pub mod encryption;
 pub mod folder;
 pub mod managed_file;
 pub mod object;
 pub mod published_file;
+pub mod tenant;
 
 use aws_sdk_s3::operation::put_object::builders::PutObjectFluentBuilder as Put;
-use aws_sdk_s3::types::{ObjectCannedAcl, ServerSideEncryption};
+use aws_sdk_s3::types::ObjectCannedAcl;
 
-use super::kind::given;
 use crate::resource::Outcome;
 
-/// Every object that prov writes passes here. The ACL is the one that all buckets take, and it keeps the object
-/// readable by the bucket's owner when that is another account.
-pub fn protect(put: Put, kms_key: &str) -> Put {
-    let encryption = if kms_key.is_empty() { ServerSideEncryption::Aes256 } else { ServerSideEncryption::AwsKms };
-    put.acl(ObjectCannedAcl::BucketOwnerFullControl)
-        .server_side_encryption(encryption)
-        .set_ssekms_key_id(given(kms_key))
+/// Starts a write. The ACL is the one that all buckets take, and it keeps the object readable by the bucket's owner
+/// when that is another account.
+pub fn put(client: &aws_sdk_s3::Client, bucket: &str, key: &str, content: &[u8]) -> Put {
+    let call = client.put_object().bucket(bucket).key(key);
+    call.body(content.to_vec().into()).acl(ObjectCannedAcl::BucketOwnerFullControl)
 }
 
 /// The key and ETag of each object under a prefix.

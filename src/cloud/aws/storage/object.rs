@@ -4,6 +4,7 @@ use futures::{StreamExt, TryStreamExt};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
+use super::encryption::Encryption;
 use crate::cloud::aws::kind::prelude::*;
 use crate::resource::compare::digest;
 use crate::resource::{FaultClass, Mark};
@@ -24,6 +25,8 @@ fields! {
         path: String => required key replace,
         content: String => required digest private,
         kms_key: String,
+        /// Without a `kms_key`, it is written with SSE-S3 and not with the bucket's default, which may be a KMS key.
+        sse_s3: bool => unread,
         receipt: String => output receipt,
     }
 }
@@ -50,10 +53,14 @@ impl Object {
     }
 
     pub(in crate::cloud::aws) async fn put(&self, aws: &Aws, job: &Job<'_>) -> Outcome<Self> {
-        let call = aws.s3(&self.bucket).await?.put_object().bucket(&self.bucket).key(self.key());
-        let call = super::protect(call, &self.kms_key).body(self.content.clone().into_bytes().into());
-        let call = call.set_metadata(Some(metadata(job.mark, &self.kms_key).into_iter().collect()));
-        let etag = text(call.tagging(tagging(job.mark)).send().await?.e_tag);
+        let client = aws.s3(&self.bucket).await?;
+        let put = || {
+            super::put(&client, &self.bucket, &self.key(), self.content.as_bytes())
+                .set_metadata(Some(metadata(job.mark, &self.kms_key).into_iter().collect()))
+                .tagging(tagging(job.mark))
+        };
+        let without_key = if self.sse_s3 { Encryption::SseS3 } else { Encryption::BucketDefault };
+        let etag = text(Encryption::of(&self.kms_key, without_key).send(put).await?.e_tag);
         let (digest, claim, kms_key) = (digest(&self.content), Some(job.mark.claim()), self.kms_key.clone());
         Ok(Self { receipt: Receipt { etag, digest, claim, kms_key }.encode(), ..self.clone() }.with_id())
     }

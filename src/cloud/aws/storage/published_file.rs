@@ -1,5 +1,6 @@
-use aws_sdk_s3::types::{ObjectCannedAcl, ServerSideEncryption};
+use aws_sdk_s3::types::ObjectCannedAcl;
 
+use super::encryption::Encryption;
 use super::object::{CLAIM, tagging};
 use crate::cloud::aws::kind::prelude::*;
 use crate::resource::FaultClass;
@@ -52,12 +53,17 @@ async fn read(aws: &Aws, task: PublishedFile, cluster: &str) -> Outcome<Option<S
 
 impl PublishedFile {
     async fn put(&self, client: &aws_sdk_s3::Client, job: &Job<'_>, acl: ObjectCannedAcl) -> Outcome {
-        let call = client.put_object().bucket(&self.bucket).key(&self.path).content_type("application/json");
-        let call = call.metadata(CLAIM, job.mark.claim()).metadata(PUBLIC, self.public.to_string());
+        let put = || {
+            super::put(client, &self.bucket, &self.path, self.text.as_bytes())
+                .content_type("application/json")
+                .metadata(CLAIM, job.mark.claim())
+                .metadata(PUBLIC, self.public.to_string())
+                .acl(acl.clone())
+                .tagging(tagging(job.mark))
+        };
         // What a KMS key encrypts cannot be read anonymously, and the bucket's default may be one.
-        let call = call.server_side_encryption(ServerSideEncryption::Aes256).acl(acl).tagging(tagging(job.mark));
-        call.body(self.text.clone().into_bytes().into()).send().await?;
-        Ok(())
+        let encryption = if self.public { Encryption::SseS3 } else { Encryption::SseS3IfAllowed };
+        encryption.send(put).await.map(drop)
     }
 }
 

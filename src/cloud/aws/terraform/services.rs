@@ -193,6 +193,17 @@ fn bucket(bucket: &Subject<'_>) -> Vec<Block> {
     vec![bucket.resource("bucket=name").set("tags", bucket.tags()), block]
 }
 
+/// With none, the bucket's default applies.
+fn encryption(file: &Subject<'_>) -> &'static str {
+    if !file.get("kms_key").is_empty() {
+        "aws:kms"
+    } else if *file.get("sse_s3") == Value::Bool(true) {
+        "AES256"
+    } else {
+        ""
+    }
+}
+
 fn file_in_s3(file: &Subject<'_>, path: &str, content: &str) -> Vec<Block> {
     let bucket = file.kept("aws.bucket").find(|bucket| field(bucket, "name") == file.get("bucket"));
     let block = file
@@ -201,7 +212,7 @@ fn file_in_s3(file: &Subject<'_>, path: &str, content: &str) -> Vec<Block> {
         .set("key", format!("{}{path}", file.text("folder")))
         .set("content", file.get(content))
         .set("acl", "bucket-owner-full-control")
-        .set("server_side_encryption", if file.get("kms_key").is_empty() { "AES256" } else { "aws:kms" })
+        .set("server_side_encryption", encryption(file))
         .set("kms_key_id", key_arn(file, file.get("kms_key")))
         .set("metadata", object::metadata(&file.mark, file.text("kms_key")));
     vec![block.set("tags", file.mark.owner_tags(&Tags::new()))]

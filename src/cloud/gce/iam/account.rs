@@ -117,7 +117,7 @@ impl Kind for ServiceAccount {
     }
 
     /// Google would keep its bindings, under another name.
-    async fn delete(&self, gce: &Gce) -> Outcome {
+    async fn delete(&self, gce: &Gce, _: &Ownership) -> Outcome {
         let name = member(&self.id);
         Policy::edit(gce, Holder::Project, |policy| self.roles.iter().for_each(|role| policy.set(role, &name, false)))
             .await?;

@@ -51,7 +51,9 @@ fn check(spec: &Map) -> Result<(), String> {
 
 fn caution(found: &Map, spec: &Map) -> Option<String> {
     let old = field(found, "account");
-    (old != field(spec, "account")).then(|| format!("machines that run as {old} lose the bucket until they are rolled"))
+    // A file that someone has overwritten names no account.
+    let is_changed = !old.is_empty() && old != field(spec, "account");
+    is_changed.then(|| format!("machines that run as {old} lose the bucket until they are rolled"))
 }
 
 impl Access {
@@ -195,7 +197,7 @@ impl Kind for Access {
         Policy::edit(gce, holder, grant).await
     }
 
-    async fn delete(&self, gce: &Gce) -> Outcome {
+    async fn delete(&self, gce: &Gce, _: &Ownership) -> Outcome {
         let note = self.note(gce).await?;
         Policy::edit(gce, Holder::Bucket(&self.bucket), |policy| self.revoke(policy, &note)).await.or_gone()?;
         self.marker(false).erase(gce).await

@@ -1,8 +1,11 @@
+use super::tenant::survey;
 use super::{listing, object_path};
 use crate::cloud::gce::kind::prelude::*;
+use crate::cloud::tenants::Tenants;
 
 fields! {
-    /// One that prov makes has uniform access and cannot be made public. Deleting it deletes all that is in it.
+    /// One that prov makes has uniform access and cannot be made public. Deleting it deletes all that is in it,
+    /// and is refused if some of that is another cluster's or stack's.
     pub struct Bucket {
         id: String => output,
         name: String => required key locator replace max(63),
@@ -80,9 +83,13 @@ impl Kind for Bucket {
         gce.send(call.with("ifMetagenerationMatch", current["metageneration"].text())).await.map(drop)
     }
 
-    async fn delete(&self, gce: &Gce) -> Outcome {
+    async fn delete(&self, gce: &Gce, ownership: &Ownership) -> Outcome {
         let versions = gce.pages(listing(&self.name, "").with("versions", true), "items").await.or_absent()?;
-        for object in versions.unwrap_or_default() {
+        let versions = versions.unwrap_or_default();
+        let mut tenants = Tenants::new("gs", &self.name, "", ownership)?;
+        survey(&versions, &mut tenants);
+        tenants.require_none()?;
+        for object in versions {
             let call = Api::Storage.delete(object_path(&self.name, &object["name"].text()));
             gce.send(call.with("generation", object["generation"].text())).await.or_gone()?;
         }

@@ -3,8 +3,11 @@
 use std::collections::HashMap;
 
 use super::object::{Object, read_folders};
+use super::tenant::survey;
 use super::{listing, object_path};
 use crate::cloud::gce::kind::prelude::*;
+use crate::cloud::pins;
+use crate::cloud::tenants::Tenants;
 use crate::resource::compare::digest;
 
 pub const MARKER: &str = "folder.json";
@@ -64,7 +67,7 @@ impl Kind for ManagedFile {
         self.create(gce, job).await.map(drop)
     }
 
-    async fn delete(&self, gce: &Gce) -> Outcome {
+    async fn delete(&self, gce: &Gce, _: &Ownership) -> Outcome {
         self.object().erase(gce).await
     }
 }
@@ -106,11 +109,16 @@ impl Kind for Folder {
 
     async fn list(gce: &Gce, query: &Query) -> Outcome<Vec<Seen<Self>>> {
         let recall = among(Self::tasks(query).into_iter().map(|task| task.marker().content));
-        let markers = read_folders(gce, query, Self::KIND, MARKER, recall).await?.into_iter();
-        Ok(markers
-            .filter(|(_, object)| object.path == MARKER)
-            .map(|(owner, object)| (owner, Self::of(object)))
-            .collect())
+        let markers = read_folders(gce, query, Self::KIND, MARKER, recall).await?;
+        let mut folders = Vec::new();
+        for (ownership, marker) in markers.into_iter().filter(|(_, object)| object.path == MARKER) {
+            let mut folder = Self::of(marker);
+            if ownership == Ownership::Unmarked {
+                folder.pinned = pins::after_overwrite(&folder.pinned, query.wanted(Self::KIND), &folder.folder);
+            }
+            folders.push((ownership, folder));
+        }
+        Ok(folders)
     }
 
     async fn create(&self, gce: &Gce, job: &Job<'_>) -> Outcome<Self> {
@@ -122,9 +130,12 @@ impl Kind for Folder {
     }
 
     /// The marker goes last, so that a delete that is cut short is found again.
-    async fn delete(&self, gce: &Gce) -> Outcome {
+    async fn delete(&self, gce: &Gce, ownership: &Ownership) -> Outcome {
         let marker = self.marker();
         let listed = gce.pages(listing(&self.bucket, &self.folder), "items").await.or_absent()?.unwrap_or_default();
+        let mut tenants = Tenants::new("gs", &self.bucket, &self.folder, ownership)?;
+        survey(&listed, &mut tenants);
+        tenants.require_none()?;
         for key in listed.iter().map(|object| object["name"].text()) {
             if key != marker.key() {
                 gce.send(Api::Storage.delete(object_path(&self.bucket, &key))).await.or_gone()?;

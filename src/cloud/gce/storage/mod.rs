@@ -4,6 +4,7 @@ pub mod access;
 pub mod bucket;
 pub mod files;
 pub mod object;
+pub mod tenant;
 
 use super::client::{Call, escape, without_nulls};
 use super::kind::prelude::*;

@@ -8,7 +8,7 @@ use crate::resource::compare::digest;
 use crate::resource::{FaultClass, Mark};
 use crate::value::field;
 
-const CLAIM: &str = "prov-claim";
+pub(super) const CLAIM: &str = "prov-claim";
 const READERS: &str = "prov-readers";
 /// A bucket may have a default key, so the key that was asked for is kept beside the claim.
 const KEY_NAME: &str = "prov-kms-key";
@@ -163,7 +163,7 @@ impl Kind for Object {
         self.put(gce, job).await.map(drop)
     }
 
-    async fn delete(&self, gce: &Gce) -> Outcome {
+    async fn delete(&self, gce: &Gce, _: &Ownership) -> Outcome {
         self.erase(gce).await
     }
 }
