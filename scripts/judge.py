@@ -1,6 +1,7 @@
 """Runs one checker for the Rust tests, on the JSON of standard input, and prints its findings as JSON."""
 
 import json
+import runpy
 import sys
 from typing import Any
 
@@ -44,5 +45,19 @@ def markup(given: Any) -> str:
     return " ".join(token.content for token in tokens if token.type not in ("fence", "code_inline"))
 
 
+def pyyaml(given: Any) -> Any:
+    import yaml
+
+    return json.loads(json.dumps(yaml.safe_load(given), default=lambda other: [repr(other)]))
+
+
+def agent_yaml(given: Any) -> str:
+    import yaml
+
+    runpy.run_path(given["module"])
+    return str(yaml.safe_dump(yaml.safe_load(given["document"])))
+
+
 if __name__ == "__main__":
-    print(json.dumps({"schema": schema, "policies": policies, "markup": markup}[sys.argv[1]](json.load(sys.stdin))))
+    judges = {judge.__name__: judge for judge in (schema, policies, markup, pyyaml, agent_yaml)}
+    print(json.dumps(judges[sys.argv[1]](json.load(sys.stdin))))

@@ -152,6 +152,11 @@ let:
       'hooks': [{'unit': h.name, 'disabled': h.disabled, 'container': h.execContainer} for h in hooks[g.name]]
     } + cloud_settings + get(slot_settings, g.name, {}) for g in members}}
 
+  # The agent writes these settings again with PyYAML. Other groups go without the fix, so that they need no roll.
+  quoting_files: >-
+    ${{g.name: survives_pyyaml([kubelet_configurations[g.name], g.role == 'ControlPlane' ? [kubeadm_documents, etcd_pods] : []])
+      ? [] : [{'path': '/opt/prov/agent/machine.py', 'content': file('agent/machine.py') + file('agent/quoting.py')}] for g in members}}
+
   group_files: >-
     ${{g.name: [
       {'path': '/etc/kubernetes/pki/ca.crt', 'content': task.keyset['kubernetes-ca'].certificates},
@@ -159,4 +164,4 @@ let:
       {'path': '/etc/prov/kubelet.yaml', 'content': yaml(kubelet_configurations[g.name])},
       {'path': '/etc/sysctl.d/99-prov.conf', 'content': join(sysctls + pod_network_sysctls + cluster.sysctlParameters + g.sysctlParameters + [''], newline)}]
       + get(slot_files, g.name, []) + optional_files[g.name] + pod_network_files[g.name] + systems[g.name].files
-      + hook_files[g.name] + asset_files[g.name] for g in members}}
+      + quoting_files[g.name] + hook_files[g.name] + asset_files[g.name] for g in members}}

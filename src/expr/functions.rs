@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::diag::suggest;
-use crate::names;
 use crate::value::{Function, Value, merge};
+use crate::{names, yaml};
 
 pub static CONCAT: Function = Function { name: "concat", apply: |parts| Ok(joined(parts, "")?.into()) };
 
@@ -18,6 +18,16 @@ fn joined(parts: &[Value], separator: &str) -> Result<String, String> {
         _ => Err(format!("cannot put {} into text", part.type_name())),
     });
     Ok(texts.collect::<Result<Vec<_>, _>>()?.join(separator))
+}
+
+/// What is not known yet is an id or an address, which does.
+fn survives_pyyaml(value: &Value) -> bool {
+    match value {
+        Value::Text(text) => yaml::survives_pyyaml(text),
+        Value::List(items) => items.iter().all(survives_pyyaml),
+        Value::Map(map) => map.iter().all(|(key, value)| yaml::survives_pyyaml(key) && survives_pyyaml(value)),
+        _ => true,
+    }
 }
 
 /// Declares a function by its name, its signature for messages, and the arguments that it accepts.
@@ -34,7 +44,7 @@ macro_rules! function {
 }
 
 /// These look only at the shape of a collection, so they work while its items are unknown.
-static STRUCTURAL: [Function; 6] = [
+static STRUCTURAL: [Function; 7] = [
     function!("length", "(list or map)",
         [Value::List(items)] => Value::Int(items.len() as i64),
         [Value::Map(map)] => Value::Int(map.len() as i64)),
@@ -49,6 +59,7 @@ static STRUCTURAL: [Function; 6] = [
         [Value::Null, Value::Text(_), default] => default.clone(),
         [Value::Map(map), Value::Text(key), default] =>
             map.get(&**key).filter(|value| **value != Value::Null).unwrap_or(default).clone()),
+    function!("survives_pyyaml", "(value)", [value] => survives_pyyaml(value)),
 ];
 
 /// These wait until their arguments are known.
@@ -68,7 +79,7 @@ static DEFERRED: [Function; 10] = [
         [Value::Text(text), Value::Int(digits @ 1..)] => names::short_hash(text, *digits as usize)),
     function!("base64", "(text)", [Value::Text(text)] => BASE64_STANDARD.encode(&**text)),
     function!("json", "(value)", [value] => serde_json::to_string_pretty(value).map_err(|error| error.to_string())?),
-    function!("yaml", "(value)", [value] => serde_yaml::to_string(value).map_err(|error| error.to_string())?),
+    function!("yaml", "(value)", [value] => yaml::to_string(value).map_err(|error| error.to_string())?),
 ];
 
 fn names() -> impl Iterator<Item = &'static str> {

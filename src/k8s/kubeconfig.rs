@@ -10,6 +10,8 @@ use serde_yaml::{Mapping, Value as Yaml};
 
 use crate::diag::Diagnostic;
 use crate::keys::certificate::Issued;
+use crate::value::parse_flag;
+use crate::yaml;
 
 const API_TIMEOUT: Duration = Duration::from_secs(10);
 /// The version of the protocol between kubectl and a credential plugin.
@@ -39,6 +41,24 @@ pub fn default_path() -> Option<PathBuf> {
         .or(listed.last())
         .cloned()
         .or_else(|| Some(dirs::home_dir()?.join(".kube/config")))
+}
+
+/// kubectl reads a bare `yes` as true. It was read here as text, and as text it would be written back in quotes.
+fn spell_out_switches(tree: &mut Yaml) {
+    const SWITCHES: [&str; 4] = ["colors", "disable-compression", "insecure-skip-tls-verify", "provideClusterInfo"];
+    match tree {
+        Yaml::Sequence(items) => items.iter_mut().for_each(spell_out_switches),
+        Yaml::Mapping(map) => {
+            for (key, value) in map {
+                let is_switch = key.as_str().is_some_and(|key| SWITCHES.contains(&key));
+                match value.as_str().and_then(parse_flag) {
+                    Some(flag) if is_switch => *value = Yaml::Bool(flag),
+                    _ => spell_out_switches(value),
+                }
+            }
+        }
+        _ => {}
+    }
 }
 
 /// The body of the entry with this name in a list such as `clusters`, added if need be.
@@ -114,9 +134,11 @@ impl Access {
             return Err(Diagnostic::error(format!("{} has no user `{user}`", path.display())));
         }
         self.merge(&mut config, user).ok_or_else(unreadable)?;
+        let mut config = Yaml::Mapping(config);
+        spell_out_switches(&mut config);
         let mut draft = tempfile::NamedTempFile::new_in(folder).map_err(failed)?;
         draft
-            .write_all(serde_yaml::to_string(&config).map_err(|_| unreadable())?.as_bytes())
+            .write_all(yaml::to_string(&config).map_err(|_| unreadable())?.as_bytes())
             .and_then(|()| draft.as_file().sync_all())
             .map_err(failed)?;
         draft.persist(path).map(drop).map_err(|error| failed(error.error))
@@ -206,6 +228,15 @@ preferences: {colors: true}
             parse(format!("{expected}apiVersion: v1\nkind: Config\ncurrent-context: ours"))
         );
         assert!(link.is_symlink());
+    }
+
+    #[test]
+    fn an_export_keeps_what_kubectl_reads_as_text_and_as_a_switch() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "clusters: [{name: 'on', cluster: {insecure-skip-tls-verify: yes}}]").unwrap();
+        access().export(file.path(), None).unwrap();
+        let written = std::fs::read_to_string(&file).unwrap();
+        assert!(written.contains("name: \"on\"") && written.contains("insecure-skip-tls-verify: true"), "{written}");
     }
 
     #[test]

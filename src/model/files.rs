@@ -1,6 +1,7 @@
 //! Where model files come from: the binary, and the user's overlay folders.
 
 use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -26,14 +27,12 @@ pub struct Overlay {
 
 pub fn read_overlay(folder: &Path) -> Result<Overlay, Diagnostics> {
     let mut paths = yaml::yaml_files(folder)?;
-    let mut folders: Vec<_> = [folder.join(FILES)].into_iter().filter(|files| files.is_dir()).collect();
+    let mut folders = vec![folder.join(FILES)];
     while let Some(next) = folders.pop() {
-        let listed = std::fs::read_dir(&next).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let listed: Vec<PathBuf> =
-            listed.map_err(|error| Diagnostic::error(format!("cannot read {}: {error}", next.display())))?;
-        listed
-            .into_iter()
-            .for_each(|path| if path.is_dir() && !path.is_symlink() { folders.push(path) } else { paths.push(path) });
+        let unreadable = |error| Diagnostic::error(format!("cannot read {}: {error}", next.display()));
+        for path in entries_if_any(&next).map_err(unreadable)? {
+            if path.is_dir() && !path.is_symlink() { folders.push(path) } else { paths.push(path) }
+        }
     }
     let mut files = BTreeMap::new();
     for path in paths {
@@ -41,6 +40,15 @@ pub fn read_overlay(folder: &Path) -> Result<Overlay, Diagnostics> {
         files.insert(name, yaml::read_file(&path)?.text.clone());
     }
     Ok(Overlay { folder: folder.display().to_string(), files })
+}
+
+/// An overlay needs no `files`. But one that cannot be read is an error, or the built-in files would take its place.
+fn entries_if_any(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    yaml::check_links(folder)?;
+    match std::fs::read_dir(folder) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(Vec::new()),
+        entries => entries?.map(|entry| Ok(entry?.path())).collect(),
+    }
 }
 
 /// The layers of models for one cloud, lowest first.

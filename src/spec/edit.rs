@@ -4,6 +4,7 @@ use serde_json::Value as Json;
 use serde_yaml::{Mapping, Value as Yaml};
 
 use super::decode::schema_of;
+use super::editable::{editable, editable_at};
 use super::{ClusterSpec, GroupSpec, Manifest, ManifestKind, kops};
 use crate::diag::{Diagnostic, Diagnostics, Source};
 use crate::yaml;
@@ -52,7 +53,7 @@ const GROUP_PATHS: &[(&str, &str)] = &[
 /// The manifest's text after the changes. A path is `spec.a.b`, `spec.list[0].c`, `spec.list[*].c` or
 /// `spec.map[a.dotted/key]`.
 pub fn apply(manifest: &Manifest, set: &[String], unset: &[String]) -> Result<String, Diagnostics> {
-    let mut root = manifest.root.to_editable();
+    let mut root = editable(&manifest.root);
     let schema = match manifest.kind {
         ManifestKind::Cluster => schema_of::<ClusterSpec>(),
         ManifestKind::InstanceGroup => schema_of::<GroupSpec>(),
@@ -73,7 +74,10 @@ pub fn apply(manifest: &Manifest, set: &[String], unset: &[String]) -> Result<St
         };
         let steps = steps(manifest.kind, path);
         let documents = yaml::parse(&Source::new(format!("--set {path}"), text))?;
-        let value = documents.first().map_or(Yaml::String(text.into()), |document| document.root.to_editable());
+        let value = match documents.first() {
+            Some(document) => editable_at(&manifest.root, &steps, &document.root),
+            None => Yaml::String(text.into()),
+        };
         let schema = field_schema(&schema, &steps).unwrap_or(&Json::Null);
         let places =
             reach(&mut root, &steps).map_err(|cause| Diagnostic::error(format!("cannot set `{path}`: {cause}")))?;

@@ -98,7 +98,7 @@ fn split_list(document: Document) -> Vec<Document> {
     let is_wrapped = document.root.get("kind").and_then(Node::text).is_some_and(|kind| kind.ends_with("List"));
     let list = document.root.get("items").filter(|_| is_wrapped).unwrap_or(&document.root);
     let Data::List(items) = list.data.clone() else { return vec![document] };
-    items.into_iter().map(|root| Document { text: yaml::print(&root.to_editable()), root }).collect()
+    items.into_iter().map(|root| Document { text: yaml::print(&super::editable(&root)), root }).collect()
 }
 
 fn identify(Document { root, text }: Document, lenient: bool) -> Result<Manifest, Box<Diagnostic>> {

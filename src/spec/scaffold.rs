@@ -174,7 +174,7 @@ fn document(kind: &str, cluster: &str, name: &str, spec: Json) -> Json {
 }
 
 fn to_yaml(documents: &[Json]) -> String {
-    let text = |document: &Json| serde_yaml::to_string(&without_nulls(document.clone())).unwrap_or_default();
+    let text = |document: &Json| crate::yaml::to_string(&without_nulls(document.clone())).unwrap_or_default();
     documents.iter().map(text).collect::<Vec<_>>().join("---\n")
 }
 

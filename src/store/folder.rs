@@ -9,6 +9,7 @@ use async_trait::async_trait;
 
 use super::{Backend, StoreError, Version};
 use crate::names::sha256;
+use crate::yaml::check_links;
 
 const TRIES: usize = 5;
 
@@ -53,6 +54,7 @@ impl Folder {
     }
 
     fn collect(&self, prefix: &str, keys: &mut Vec<String>) -> io::Result<()> {
+        check_links(&self.root.join(prefix))?;
         for entry in if_present(fs::read_dir(self.root.join(prefix)))?.into_iter().flatten() {
             let entry = entry?;
             let key = format!("{prefix}{}", entry.file_name().to_string_lossy());
@@ -65,6 +67,7 @@ impl Folder {
 #[async_trait]
 impl Backend for Folder {
     async fn get(&self, key: &str) -> Result<Option<(Vec<u8>, Version)>, StoreError> {
+        check_links(&self.root.join(key))?;
         Ok(if_present(fs::read(self.root.join(key)))?.map(|content| {
             let version = Version(sha256(&content));
             (content, version)

@@ -1,6 +1,6 @@
 //! Reading YAML files as text.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,9 +8,25 @@ use crate::diag::{Diagnostic, Diagnostics, Source};
 
 const SIZE_LIMIT: u64 = 16 << 20;
 
+/// Fails if the path leads through a symbolic link whose target is gone. The system reports that as "not found", but
+/// nobody has removed the file, so it must not count as removed.
+pub fn check_links(path: &Path) -> io::Result<()> {
+    let is_broken = |link: &&Path| link.is_symlink() && matches!(link.try_exists(), Ok(false));
+    // A slash at the end would make the system follow the last link.
+    let path = path.components().as_path();
+    let Some(link) = path.ancestors().find(is_broken) else { return Ok(()) };
+    let target = link.read_link()?;
+    Err(io::Error::other(format!(
+        "{} is a link to {}, which does not exist; restore the target, or remove the link",
+        link.display(),
+        target.display()
+    )))
+}
+
 pub fn read_file(path: &Path) -> Result<Arc<Source>, Diagnostics> {
     let name = path.display().to_string();
-    read(std::fs::File::open(path).map_err(|error| unreadable(&name, &error))?, &name)
+    let file = check_links(path).and_then(|()| std::fs::File::open(path));
+    read(file.map_err(|error| unreadable(&name, &error))?, &name)
 }
 
 pub fn read_stdin() -> Result<Arc<Source>, Diagnostics> {
@@ -43,16 +59,22 @@ pub fn yaml_files(folder: &Path) -> Result<Vec<PathBuf>, Diagnostics> {
 
 pub fn yaml_files_if_any(folder: &Path) -> Result<Vec<PathBuf>, Diagnostics> {
     let name = folder.display().to_string();
-    let entries = std::fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let listing = check_links(folder).and_then(|()| std::fs::read_dir(folder));
+    let entries = listing.and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut files: Vec<PathBuf> = entries.map_err(|error| unreadable(&name, &error))?;
-    files.retain(|path| {
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        path.is_file() && ["yaml", "yml", "json"].iter().any(|known| extension == *known)
-    });
+    // An entry that cannot be examined stays, so that reading it fails. Leaving it out would remove what it declares.
+    files.retain(|path| has_yaml_name(path) && !path.metadata().is_ok_and(|found| !found.is_file()));
     files.sort();
     Ok(files)
 }
 
-fn unreadable(name: &str, error: &std::io::Error) -> Diagnostics {
+fn has_yaml_name(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    // Emacs locks a file that it edits with a link of such a name, which leads nowhere.
+    let is_lock = path.is_symlink() && path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b".#");
+    ["yaml", "yml", "json"].iter().any(|known| extension == *known) && !is_lock
+}
+
+fn unreadable(name: &str, error: &io::Error) -> Diagnostics {
     Diagnostic::error(format!("cannot read {name}: {error}")).into()
 }

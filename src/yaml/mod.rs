@@ -2,19 +2,16 @@
 
 mod files;
 mod parse;
+mod plain;
+mod print;
 
-pub use files::{read, read_file, read_stdin, yaml_files, yaml_files_if_any};
+pub use files::{check_links, read, read_file, read_stdin, yaml_files, yaml_files_if_any};
 pub use parse::{Document, parse};
+pub use plain::survives_pyyaml;
+pub use print::{print, to_string};
 
 use crate::diag::Span;
 use crate::value::{Map, Value};
-
-/// Text that [`parse`] reads back as the same tree.
-pub fn print(tree: &serde_yaml::Value) -> String {
-    let text = serde_yaml::to_string(tree).unwrap_or_default();
-    // The printer takes these for line breaks, as YAML 1.1 did, and indents after them.
-    if text.contains(['\u{2028}', '\u{2029}']) { serde_json::to_string_pretty(tree).unwrap_or(text) } else { text }
-}
 
 #[derive(Debug, Clone)]
 pub struct Node {

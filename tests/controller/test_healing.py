@@ -107,6 +107,18 @@ class Healing(YardTest):
         self.eventually(lambda: "stack/one" not in self.statuses())
         self.assertEqual(self.made("Vpcs"), [])
 
+    def test_a_link_whose_target_is_gone_deletes_nothing(self):
+        target = self.home / "target.yaml"
+        target.write_text(stack("one", {"vpc": VPC}, controller={"allowDestructiveChanges": True}))
+        (self.folder / "one.yaml").symlink_to(target)
+        self.put("other", stack("other", {}))
+        controller = self.follow("--delete-after=100ms")
+        self.reaches("stack/one", "succeeded")
+        target.unlink()
+        self.let_run(controller)
+        self.assertEqual(len(self.made("Vpcs")), 1)
+        self.reaches("stack/one", "failed", "one.yaml is a link to")
+
     def test_a_file_in_doubt_takes_no_entry_away_and_forgets_no_lost_data(self):
         tagged = {"kind": "aws.address", "spec": {"tags": {"a": "1", "b": "2"}}}
         self.put("one", stack("one", {"address": tagged, "disk": DISK}))

@@ -5,4 +5,5 @@ mod buckets;
 mod encryption;
 mod input;
 mod ownership;
+mod text;
 mod workflows;

@@ -1,6 +1,7 @@
-//! Other people's checkers: a JSON Schema validator, a policy linter and a Markdown parser.
+//! Other people's checkers: a JSON Schema validator, a policy linter, a Markdown parser and PyYAML.
 
 use std::io::Write;
+use std::path::Path;
 use std::process::Stdio;
 
 use super::emulator::python;
@@ -43,4 +44,14 @@ pub fn policy_findings(policies: &[Json]) -> Vec<String> {
 /// The text of a Markdown document that is outside code spans and fences.
 pub fn markup(markdown: &str) -> String {
     text(&judge("markup", &json!(markdown)))
+}
+
+/// A YAML document as cloud-init and the agent read it. What JSON has no type for, such as a date, is put in a list.
+pub fn read_by_pyyaml(document: &str) -> Json {
+    judge("pyyaml", &json!(document))
+}
+
+/// A YAML document after an agent that has loaded this module has read it and written it again.
+pub fn rewritten_by_agent(module: &Path, document: &str) -> String {
+    text(&judge("agent_yaml", &json!({"module": module, "document": document})))
 }

@@ -12,7 +12,7 @@ mod world;
 use std::path::{Path, PathBuf};
 
 pub use google::PROJECT;
-pub use judges::{breaches, breaches_of_published, markup, policy_findings};
+pub use judges::{breaches, breaches_of_published, markup, policy_findings, read_by_pyyaml, rewritten_by_agent};
 pub use manifest::{Manifest, NAME};
 pub use mirror::Mirror;
 pub use people::{ACCOUNT, User};

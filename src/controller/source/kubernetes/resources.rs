@@ -67,7 +67,7 @@ fn definition(kind: ManifestKind) -> Json {
 }
 
 fn documents(all: impl IntoIterator<Item = Json>) -> String {
-    all.into_iter().map(|one| serde_yaml::to_string(&one).unwrap_or_default()).collect::<Vec<_>>().join("---\n")
+    all.into_iter().map(|one| crate::yaml::to_string(&one).unwrap_or_default()).collect::<Vec<_>>().join("---\n")
 }
 
 /// As YAML, for `kubectl apply`.
