@@ -1,21 +1,30 @@
 //! Errors and warnings that point at a place in a file.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 /// A named text: a manifest or a model.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct Source {
     pub name: String,
     pub text: String,
+    /// Where each line ends. It is found when a line's number is first asked for.
+    line_ends: OnceLock<Vec<usize>>,
+}
+
+impl PartialEq for Source {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name && self.text == other.text
+    }
 }
 
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), text: text.into() })
+        Arc::new(Self { name: name.into(), text: text.into(), line_ends: OnceLock::new() })
     }
 }
 
@@ -40,7 +49,9 @@ impl Span {
     }
 
     pub fn line(&self) -> usize {
-        self.before().matches('\n').count() + 1
+        let Source { text, line_ends, .. } = &*self.source;
+        let line_ends = line_ends.get_or_init(|| text.match_indices('\n').map(|(at, _)| at).collect());
+        line_ends.partition_point(|end| *end < self.range.start) + 1
     }
 
     /// The first line of the span, and the part of it that the span covers.
@@ -162,21 +173,67 @@ impl fmt::Display for Diagnostic {
     }
 }
 
-/// Everything that is wrong with an input, so that the user can mend it in one go.
+/// How many errors, and how many warnings, may quote a file. More are only counted.
+const QUOTED_LIMIT: usize = 1000;
+
+/// Everything that is wrong with an input, so that the user can fix it in one go.
 #[derive(Debug, Clone, Default)]
-pub struct Diagnostics(Vec<Diagnostic>);
+pub struct Diagnostics(Box<Gathered>);
+
+#[derive(Debug, Clone, Default)]
+struct Gathered {
+    listed: Vec<Diagnostic>,
+    /// The message of each that was added, with the address of its source and its offset there.
+    seen: HashSet<(String, Option<(usize, usize)>)>,
+    errors: Tally,
+    warnings: Tally,
+}
+
+/// Counts the diagnostics of one severity that quote a file.
+#[derive(Debug, Clone, Default)]
+struct Tally {
+    listed: usize,
+    omitted: usize,
+    /// It stands for the omitted ones at the end of the list.
+    summary: Option<Diagnostic>,
+}
+
+impl Tally {
+    fn omit(&mut self, more: usize, severity: Severity) {
+        if more == 0 {
+            return;
+        }
+        self.omitted += more;
+        let what = if severity == Severity::Error { "errors" } else { "warnings" };
+        let summary = Diagnostic::error(format!("{} more {what} are not shown", self.omitted));
+        self.summary = Some(Diagnostic { severity, ..summary.help("fix those above, and run the command again") });
+    }
+}
 
 impl Diagnostics {
     /// Adds a diagnostic unless it repeats one, as a fault in a `for_each` body would.
     pub fn push(&mut self, new: Diagnostic) {
-        let place = |d: &Diagnostic| d.span.as_ref().map(|s| (Arc::as_ptr(&s.source), s.range.start));
-        if !self.0.iter().any(|old| old.message == new.message && place(old) == place(&new)) {
-            self.0.push(new);
+        let Gathered { listed, seen, errors, warnings } = &mut *self.0;
+        let place = new.span.as_ref().map(|span| (Arc::as_ptr(&span.source).addr(), span.range.start));
+        if !seen.insert((new.message.clone(), place)) {
+            return;
         }
+        // One without a place, such as a plan's warning, is never left out.
+        if place.is_some() {
+            let tally = if new.severity == Severity::Error { errors } else { warnings };
+            if tally.listed == QUOTED_LIMIT {
+                return tally.omit(1, new.severity);
+            }
+            tally.listed += 1;
+        }
+        listed.push(new);
     }
 
     pub fn append(&mut self, other: impl Into<Diagnostics>) {
-        other.into().0.into_iter().for_each(|diagnostic| self.push(diagnostic));
+        let Gathered { listed, errors, warnings, .. } = *other.into().0;
+        listed.into_iter().for_each(|diagnostic| self.push(diagnostic));
+        self.0.errors.omit(errors.omitted, Severity::Error);
+        self.0.warnings.omit(warnings.omitted, Severity::Warning);
     }
 
     /// The value, or nothing after recording why.
@@ -185,7 +242,7 @@ impl Diagnostics {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Diagnostic> {
-        self.0.iter()
+        self.0.listed.iter().chain(&self.0.warnings.summary).chain(&self.0.errors.summary)
     }
 
     pub fn errors(&self) -> usize {
@@ -200,7 +257,9 @@ impl Diagnostics {
 
 impl From<Diagnostic> for Diagnostics {
     fn from(diagnostic: Diagnostic) -> Self {
-        Self(vec![diagnostic])
+        let mut all = Self::default();
+        all.push(diagnostic);
+        all
     }
 }
 
@@ -247,6 +306,22 @@ mod tests {
         let source = Source::new("c.yaml", "a: 1\nb: é-bad\n");
         let text = Diagnostic::error("no").at(&Span::new(&source, 8..14)).label("here").help("mend").render(false);
         assert!(text.contains("c.yaml:2:4") && text.contains("^^^^^ here") && text.contains("help: mend"), "{text}");
+    }
+
+    #[test]
+    fn a_long_list_is_cut_and_keeps_what_has_no_place() {
+        let source = Source::new("c.yaml", "x\n".repeat(20_000));
+        let mut found = Diagnostics::default();
+        for line in (0..20_000).chain(0..20_000) {
+            found.push(Diagnostic::warning("odd").at(&Span::new(&source, 2 * line..2 * line + 1)));
+        }
+        let mut all = Diagnostics::default();
+        all.append(found);
+        all.push(Diagnostic::warning("a group is not pruned"));
+        let lines: Vec<String> = all.iter().map(ToString::to_string).collect();
+        assert_eq!(lines[QUOTED_LIMIT - 1..=QUOTED_LIMIT], ["c.yaml:1000: odd", "a group is not pruned"]);
+        assert!(lines[QUOTED_LIMIT + 1].starts_with("19000 more warnings are not shown"));
+        assert!(all.check().is_ok());
     }
 
     #[test]

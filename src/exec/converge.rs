@@ -24,6 +24,7 @@ struct Convergence<'a> {
     task: &'a Task,
     write: Write<'a>,
     resource: Option<Found>,
+    first_try: Option<Instant>,
     /// A try has ended, so `resource` may be out of date.
     is_stale: bool,
     /// Since when the task, or something that it waits for, has been newly made or deleted.
@@ -59,13 +60,15 @@ pub async fn run(
         task,
         write: Write { schema: &task.schema, spec: &spec, mark: &mark, token: &token },
         resource: step.found.clone().filter(|_| step.action != Action::Replace),
+        first_try: None,
         is_stale: false,
         unsettled_since: follows_change.then(Instant::now),
         lost_create: None,
         has_collided: false,
         has_resent: false,
     };
-    let values = execution.runner.retry(task.schema.service, async || convergence.attempt().await, on_wait).await?;
+    let values =
+        execution.runner.retry_write(task.schema.service, async || convergence.attempt().await, on_wait).await?;
     outputs.borrow_mut().set(task, plan::outputs(&task.schema, &values, &spec, true));
     let id = field(&values, "id").to_string();
     Ok(convergence.has_resent.then_some(Doubt { task: operation.step, spec, id }))
@@ -85,7 +88,7 @@ impl Doubt {
             }
             Ok(())
         };
-        execution.runner.retry_past_lag(task.schema.service, attempt, drop).await
+        execution.runner.retry_write_past_lag(task.schema.service, attempt, drop).await
     }
 }
 
@@ -133,8 +136,9 @@ impl Convergence<'_> {
     }
 
     async fn advance(&mut self) -> Outcome<Map> {
+        let first_try = *self.first_try.get_or_insert_with(Instant::now);
         if self.is_stale && (self.resource.is_some() || self.lost_create.is_some() || self.has_collided) {
-            self.reread().await?;
+            self.execution.runner.read_in_time(first_try, self.reread()).await?;
         }
         let resource = match self.resource.clone() {
             Some(resource) => resource,

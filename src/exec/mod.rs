@@ -243,7 +243,7 @@ impl Execution<'_> {
             }
             (Verb::Remove, Some(found)) => {
                 let delete = async || self.cloud.delete(found).await;
-                Box::pin(self.runner.retry_past_lag(step.schema.service, delete, on_wait)).await
+                Box::pin(self.runner.retry_write_past_lag(step.schema.service, delete, on_wait)).await
             }
             _ => Box::pin(converge::run(self, operation, outputs, on_wait))
                 .await

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::resource::{Fault, FaultClass, Outcome};
@@ -17,6 +17,8 @@ const SHORT_PATIENCE: Duration = Duration::from_secs(2);
 const AFTERGLOW: Duration = Duration::from_secs(30);
 const FIRST_GAP: Duration = Duration::from_millis(20);
 const LONGEST_GAP: Duration = Duration::from_secs(1);
+/// A read has this long however near its deadline is, so that a short limit still allows one whole try.
+const SHORTEST_READ: Duration = Duration::from_secs(5);
 /// Keeps deadlines within what a clock can hold.
 const LONGEST_TASK: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -78,6 +80,14 @@ fn past_lag<T>(mut attempt: impl AsyncFnMut() -> Outcome<T>) -> impl AsyncFnMut(
     }
 }
 
+/// In whole seconds, or in milliseconds if it is less than one.
+fn rounded(time: Duration) -> Duration {
+    match time.as_secs() {
+        0 => Duration::from_millis(time.subsec_millis().into()),
+        seconds => Duration::from_secs(seconds),
+    }
+}
+
 impl Runner {
     pub fn new(timing: Timing, interrupt: CancellationToken) -> Self {
         let permits = Semaphore::new(timing.concurrency.clamp(1, Semaphore::MAX_PERMITS));
@@ -92,8 +102,18 @@ impl Runner {
         self.interrupt.is_cancelled()
     }
 
-    /// Tries until success, a fault that time cannot cure, or the deadline. A try in flight is never cut short.
+    /// Tries a read until success, a fault that time cannot cure, or the deadline, which also ends a try in flight.
     pub async fn retry<T>(
+        &self,
+        service: &'static str,
+        attempt: impl AsyncFnMut() -> Outcome<T>,
+        on_wait: impl Fn(Wait),
+    ) -> Result<T, Stop> {
+        self.until_interrupted(self.persist(service, self.in_time(attempt), on_wait, |_| true)).await?
+    }
+
+    /// As [`Self::retry`], but a try in flight is never cut short, since nobody would know what it had done.
+    pub async fn retry_write<T>(
         &self,
         service: &'static str,
         attempt: impl AsyncFnMut() -> Outcome<T>,
@@ -108,7 +128,28 @@ impl Runner {
         service: &'static str,
         attempt: impl AsyncFnMut() -> Outcome<Vec<T>>,
     ) -> Result<Vec<T>, Stop> {
-        self.persist(service, past_lag(attempt), drop, |items| !items.is_empty()).await
+        let attempt = self.in_time(past_lag(attempt));
+        self.until_interrupted(self.persist(service, attempt, drop, |items| !items.is_empty())).await?
+    }
+
+    fn in_time<T>(&self, mut attempt: impl AsyncFnMut() -> Outcome<T>) -> impl AsyncFnMut() -> Outcome<T> {
+        let mut first_try = None;
+        async move || self.read_in_time(*first_try.get_or_insert_with(Instant::now), attempt()).await
+    }
+
+    /// Gives up on a read at the deadline of the task whose first try was at `first_try`.
+    pub(super) async fn read_in_time<T>(
+        &self,
+        first_try: Instant,
+        read: impl Future<Output = Outcome<T>>,
+    ) -> Outcome<T> {
+        let end = self.deadline(first_try).max(Instant::now() + SHORTEST_READ);
+        let unanswered = "no answer; check the network and the endpoint, or raise --max-task-duration";
+        timeout_at(end, read).await.unwrap_or_else(|_| Err(Fault::new(FaultClass::Transient, unanswered)))
+    }
+
+    fn deadline(&self, first_try: Instant) -> Instant {
+        first_try + self.timing.max_task_duration.min(LONGEST_TASK)
     }
 
     async fn persist<T>(
@@ -123,7 +164,8 @@ impl Runner {
             self.pause_until(self.slot(service)).await?;
             let permit = self.interrupt.run_until_cancelled(self.permits.acquire()).await.ok_or(Stop::Interrupted)?;
             let tried = Instant::now();
-            let deadline = *first_try.get_or_insert(tried) + self.timing.max_task_duration.min(LONGEST_TASK);
+            let started = *first_try.get_or_insert(tried);
+            let deadline = self.deadline(started);
             let result = attempt().await;
             drop(permit);
             let has_answered = self.observe(service, tried, result.as_ref().map(is_answer));
@@ -145,7 +187,7 @@ impl Runner {
                 return Err(fault.into());
             }
             if now >= deadline {
-                return Err(Stop::TimedOut { after: self.timing.max_task_duration, last: fault });
+                return Err(Stop::TimedOut { after: rounded(now - started), last: fault });
             }
             tracing::debug!(service, "will try again: {fault}");
             on_wait(Wait { cause: fault.message, deadline });
@@ -155,7 +197,7 @@ impl Runner {
         }
     }
 
-    /// For work that follows up on what a list names, and so meets `Unseen` when the list is behind.
+    /// For a read that follows up on what a list names, and so meets `Unseen` when the list is behind.
     pub async fn retry_past_lag<T>(
         &self,
         service: &'static str,
@@ -163,6 +205,16 @@ impl Runner {
         on_wait: impl Fn(Wait),
     ) -> Result<T, Stop> {
         self.retry(service, past_lag(attempt), on_wait).await
+    }
+
+    /// As [`Self::retry_past_lag`], for work that writes.
+    pub async fn retry_write_past_lag<T>(
+        &self,
+        service: &'static str,
+        attempt: impl AsyncFnMut() -> Outcome<T>,
+        on_wait: impl Fn(Wait),
+    ) -> Result<T, Stop> {
+        self.retry_write(service, past_lag(attempt), on_wait).await
     }
 
     /// For work that may be dropped at any point.

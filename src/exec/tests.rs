@@ -253,3 +253,22 @@ async fn what_is_in_the_way_of_a_create_goes_only_after_all_other_creates() {
     let cloud = Scripted::with("disk", FaultClass::Fatal, 1);
     assert_eq!(cloud.run(&case, Timing::default(), CancellationToken::new()).await.0["new"], "Skipped");
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_deadline_ends_a_read_in_flight_but_not_a_write_and_the_reported_time_is_true() {
+    let slow = async || -> Outcome {
+        tokio::time::sleep(Duration::from_secs(60)).await;
+        Err(Fault::new(FaultClass::Transient, "timed out"))
+    };
+    for (limit, expected) in [(0, 5), (5, 5), (40, 40), (90, 90)] {
+        let timing = Timing { max_task_duration: Duration::from_secs(limit), ..Timing::default() };
+        let runner = Runner::new(timing, CancellationToken::new());
+        let started = Instant::now();
+        let stop = runner.retry("ec2", slow, drop).await.unwrap_err();
+        assert!(matches!(stop, Stop::TimedOut { after, .. } if after.as_secs() == expected), "{stop}");
+        assert_eq!(started.elapsed().as_secs(), expected);
+    }
+    let timing = Timing { max_task_duration: Duration::from_secs(5), ..Timing::default() };
+    let stop = Runner::new(timing, CancellationToken::new()).retry_write("ec2", slow, drop).await.unwrap_err();
+    assert_eq!(stop.to_string(), "gave up after 1m: timed out");
+}

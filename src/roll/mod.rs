@@ -121,7 +121,7 @@ impl Sight {
 
 impl Roll<'_> {
     async fn call<T>(&self, attempt: impl AsyncFnMut() -> Outcome<T>) -> Result<T, Stop> {
-        self.runner.retry_past_lag("machines", attempt, drop).await
+        self.runner.retry_write_past_lag("machines", attempt, drop).await
     }
 
     async fn look(&self) -> Result<Sight, Stop> {

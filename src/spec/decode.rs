@@ -7,12 +7,16 @@ use serde_json::Value as Json;
 
 use super::verbatim::{self, VERBATIM};
 use super::{Manifest, kops, misplaced};
-use crate::diag::{Diagnostic, Diagnostics, nearest, suggest, typos};
+use crate::diag::{Diagnostic, Diagnostics, Span, nearest, suggest, typos};
+use crate::names::count;
 use crate::yaml::{Data, Entry, Node};
 
 const TOP_LEVEL: [&str; 4] = ["apiVersion", "kind", "metadata", "spec"];
 pub const METADATA: [&str; 8] =
     ["name", "labels", "annotations", "creationTimestamp", "generation", "namespace", "resourceVersion", "uid"];
+
+/// How many unknown fields of one manifest are named. Finding what each was meant to be is slow, so more are only counted.
+const UNKNOWN_LIMIT: usize = 50;
 
 /// In a field's schema: the name of the other cloud, which alone honours it.
 pub const FOREIGN: &str = "x-only-on";
@@ -24,7 +28,7 @@ pub fn schema_of<T: JsonSchema>() -> Json {
 
 /// The manifest's `spec`, without the fields that are reported in `problems`.
 pub fn decode<T: DeserializeOwned + Default>(manifest: &Manifest, schema: &Json, problems: &mut Diagnostics) -> T {
-    let mut decoder = Decoder { manifest, problems };
+    let mut decoder = Decoder { manifest, problems, unknown_fields: 0, first_unnamed: None };
     let (root, kind) = (&manifest.root, manifest.kind);
     for entry in root.entries().iter().filter(|entry| !TOP_LEVEL.contains(&entry.key.as_str())) {
         decoder.misspelt(entry, &format!("{kind}.{}", entry.key), TOP_LEVEL);
@@ -33,9 +37,9 @@ pub fn decode<T: DeserializeOwned + Default>(manifest: &Manifest, schema: &Json,
     for entry in metadata.iter().filter(|entry| !METADATA.contains(&entry.key.as_str())) {
         decoder.misspelt(entry, &format!("{kind}.metadata.{}", entry.key), METADATA);
     }
-    let Some(json) = root.get("spec").and_then(|spec| decoder.value(spec, schema, &format!("{kind}.spec"))) else {
-        return T::default();
-    };
+    let json = root.get("spec").and_then(|spec| decoder.value(spec, schema, &format!("{kind}.spec")));
+    decoder.report_unnamed();
+    let Some(json) = json else { return T::default() };
     let decoded =
         serde_json::from_value(json).map_err(|error| Diagnostic::error(error.to_string()).at(root.locate("spec")));
     problems.keep(decoded).unwrap_or_default()
@@ -51,6 +55,9 @@ impl Manifest {
 struct Decoder<'a> {
     manifest: &'a Manifest,
     problems: &'a mut Diagnostics,
+    unknown_fields: usize,
+    /// The path and the place of the first unknown field past the limit.
+    first_unnamed: Option<(String, Span)>,
 }
 
 /// A path without the manifest's kind, as users write it.
@@ -183,7 +190,8 @@ impl Decoder<'_> {
             return entry.value.entries().iter().for_each(|inner| self.unknown(inner, &path, &[]));
         }
         let message = format!("`{}` is a kops field that prov does not implement", shown(&path));
-        let inside: Vec<&str> = entry.value.entries().iter().map(|inner| inner.key.as_str()).collect();
+        let inside = entry.value.entries().iter().take(UNKNOWN_LIMIT);
+        let inside: Vec<&str> = inside.map(|inner| inner.key.as_str()).collect();
         let label = if inside.is_empty() { String::new() } else { format!("with {}", inside.join(", ")) };
         let refusal = match kops::protection(&path) {
             Some(lost) => {
@@ -208,7 +216,21 @@ impl Decoder<'_> {
         }
     }
 
+    fn report_unnamed(&mut self) {
+        let Some((path, span)) = self.first_unnamed.take() else { return };
+        let rest = count(self.unknown_fields - UNKNOWN_LIMIT, "more unknown field");
+        let message = format!("{rest}, starting with `{path}`");
+        let instead = format!("the {rest} from here on have no effect");
+        self.problems
+            .push(self.manifest.loss(message, "check that this is the file you meant", &instead, &path).at(&span));
+    }
+
     fn misspelt<'a>(&mut self, entry: &Entry, path: &str, real: impl IntoIterator<Item = &'a str>) {
+        self.unknown_fields += 1;
+        if self.unknown_fields > UNKNOWN_LIMIT {
+            self.first_unnamed.get_or_insert_with(|| (shown(path).to_owned(), entry.key_span.clone()));
+            return;
+        }
         let real: Vec<&str> = real.into_iter().collect();
         let is_in_other_case = real.iter().any(|name| name.eq_ignore_ascii_case(&entry.key));
         let parent = path.strip_suffix(entry.key.as_str()).unwrap_or(path).trim_end_matches('.');

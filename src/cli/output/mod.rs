@@ -12,7 +12,10 @@ mod progress;
 mod text;
 mod timeline;
 
+use std::fs::File;
 use std::io::{ErrorKind, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
 
 pub use difference::differences;
 pub use progress::Progress;
@@ -37,13 +40,19 @@ pub struct Report<'a> {
 
 /// Prints a result. A reader that has left is no error, and must not stop an apply.
 pub fn result(text: &str) -> Result<(), Diagnostic> {
-    write(text).or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(unwritten(&error)) })
+    write(text).or_else(|error| if has_reader_left(&error) { Ok(()) } else { Err(unwritten(&error)) })
 }
 
 /// For a command that does nothing but print, and so ends with its reader.
 pub fn result_or_end(text: &str) -> Result<(), Diagnostic> {
-    write(text)
-        .map_err(|error| if error.kind() == ErrorKind::BrokenPipe { std::process::exit(0) } else { unwritten(&error) })
+    write(text).map_err(|error| if has_reader_left(&error) { std::process::exit(0) } else { unwritten(&error) })
+}
+
+/// A terminal that has closed fails as a bad disk does, and no longer says that it is a terminal.
+fn has_reader_left(error: &std::io::Error) -> bool {
+    let stdout = std::io::stdout().as_fd().try_clone_to_owned().map(File::from);
+    let is_device = stdout.and_then(|file| file.metadata()).is_ok_and(|found| found.file_type().is_char_device());
+    error.kind() == ErrorKind::BrokenPipe || (error.raw_os_error() == Some(libc::EIO) && is_device)
 }
 
 fn write(text: &str) -> std::io::Result<()> {

@@ -75,10 +75,7 @@ fn an_operation_that_never_ends_fails_at_the_deadline() {
     world.set_weather(json!({"slowness": 3600}));
     world.write("cluster.yaml", &Manifest::on_gce().yaml());
     let ran = world.prov("update cluster -f cluster.yaml --phase network --yes --max-task-duration 1s");
-    assert_eq!(
-        ran.exits(1).says("`network`: gave up after 1s").says("under way").writes(),
-        ["compute.networks.create"]
-    );
+    assert_eq!(ran.exits(1).says("`network`: gave up after ").says("under way").writes(), ["compute.networks.create"]);
 }
 
 #[test]
