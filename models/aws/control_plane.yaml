@@ -25,6 +25,7 @@ tasks:
   etcd_volume:
     kind: aws.volume
     for_each: {etcd: "${cluster.etcdClusters}", member: "${etcd.etcdMembers}"}
+    help: "`volumeSize` of the member `${member.name}` in the etcd cluster `${etcd.name}`"
     spec:
       zone: ${task.subnet[[g.subnets[0] for g in slots if g.name == member.instanceGroup][0]].zone}
       size: ${member.volumeSize}

@@ -28,6 +28,7 @@ tasks:
   etcd_volume:
     kind: gce.disk
     for_each: {etcd: "${cluster.etcdClusters}", member: "${etcd.etcdMembers}"}
+    help: "`volumeSize` of the member `${member.name}` in the etcd cluster `${etcd.name}`"
     spec:
       zone: ${[g.zones[0] for g in slots if g.name == member.instanceGroup][0]}
       name: ${slug('etcd/${etcd.name}/${member.name}/${cluster.name}', 63)}

@@ -75,6 +75,7 @@ impl<'a> Tenants<'a> {
     pub fn note_ownership(&mut self, key: &str, ownership: &Ownership) {
         let is_foreign = match ownership {
             Ownership::Marked(mark) => mark.cluster_id != self.owner.cluster_id,
+            Ownership::Damaged(remains) => remains.cluster_id.as_ref().is_some_and(|id| *id != self.owner.cluster_id),
             Ownership::OtherCluster => true,
             Ownership::Named | Ownership::Workload | Ownership::Unmarked => false,
         };
@@ -105,6 +106,7 @@ mod tests {
             task,
             phase: Phase::Cluster,
             record: Record::default(),
+            lost_tags: Vec::new(),
         })
     }
 

@@ -3,6 +3,7 @@
 mod converge;
 mod read;
 mod retry;
+mod search;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -13,6 +14,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 pub use read::read;
 pub use retry::{Runner, Stop, Timing, Wait};
+pub use search::{Findings, Search};
 use tokio::time::Instant;
 
 use crate::graph::{Outputs, TaskGraph};

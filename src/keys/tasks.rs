@@ -139,13 +139,7 @@ impl<'a> KeyTasks<'a> {
             })?;
         let task = entry.map(|entry| entry.task).filter(|task| !task.is_empty());
         let task = task.unwrap_or_else(|| format!("{}/{name}", schema.kind.trim_start_matches("keys.")));
-        let mark = Mark {
-            cluster: self.owner.name.clone(),
-            cluster_id: self.owner.id.clone(),
-            task,
-            phase: schema.phase,
-            record: Record::default(),
-        };
+        let mark = Mark::new(&self.owner, &task, schema.phase, Record::default());
         Ok(Found { schema: schema.clone(), values, ownership: Ownership::Marked(mark), status: Status::Ready })
     }
 }

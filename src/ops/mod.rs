@@ -21,6 +21,7 @@ pub mod kops_store;
 pub mod manage;
 pub mod preflight;
 mod providers;
+mod restored;
 mod retirement;
 pub mod revisions;
 pub mod rights;

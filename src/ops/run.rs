@@ -75,6 +75,7 @@ impl<'a> Run<'a> {
             runner,
             is_held: false,
         };
+        let may_be_left = super::restored::find_newer_resources(&mut run, given).await?;
         run.fetch_checksums().await?;
 
         // Reading does no harm in the wrong account, so it need not wait. The account's error comes first.
@@ -91,6 +92,7 @@ impl<'a> Run<'a> {
             (run.configuration, run.policy) = (configuration, Policy { only: run.policy.only.take(), ..policy });
             run.replan_after(Duration::ZERO).await?;
         }
+        run.configuration.warnings.append(may_be_left);
         if let Some(warning) = issuer::warning(&run).await {
             run.configuration.warnings.push(warning);
         }
@@ -272,6 +274,7 @@ impl<'a> Run<'a> {
         bookkeeping::note_options(&mut self.record, &self.options, &self.policy);
         if self.options.goal == Goal::Converge {
             retirement::note(&mut self.record, &self.plan);
+            self.store.set_unlisted_revision_aside(&self.record).await?;
             revisions::begin(self).await?;
             if self.plan.has_changes() {
                 bookkeeping::begin(&mut self.record, &self.configuration.graph, &self.plan, &self.options.phases);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::matching::Matcher;
 use super::policy::Rule;
-use super::{Action, Blocker, Inventory, Mender, Plan, Request, Step, overwritten};
+use super::{Action, Blocker, Inventory, Mender, Plan, Request, Step, growth, overwritten};
 use crate::diag::Diagnostic;
 use crate::names::{count, noun_and_name, subject};
 use crate::resource::compare::{self, Change};
@@ -150,6 +150,8 @@ impl<'a> Decider<'a> {
         self.plan
             .warnings
             .extend((task.schema.caution)(&found.values, spec).map(|caution| format!("`{}`: {caution}", task.id)));
+        let excess: Vec<Change> =
+            step.changes.extract_if(.., |change| growth::is_excess(&task.schema, change)).collect();
         let with = |effect| step.changes.iter().filter(|change| change.effect == effect).cloned().collect::<Vec<_>>();
         let (refused, replacing) = (with(OnChange::Refuse), with(OnChange::Replace));
         let is_ours = found.ownership.mark_of(&self.request.owner.id).is_some();
@@ -194,6 +196,7 @@ impl<'a> Decider<'a> {
             step.action = Action::Fail;
         } else {
             self.update_or_keep(task, spec, &found, step);
+            growth::leave(excess, step);
         }
     }
 
@@ -217,10 +220,24 @@ impl<'a> Decider<'a> {
             }
             None => step.note = format!("adopts {}", found.id()),
             Some(old) if old.task != mark.task => step.note = format!("was `{}`", old.task),
+            Some(old) if remark && !old.lost_tags.is_empty() => {
+                step.note = format!("restores its ownership tags: {}", old.lost_tags.join(", "));
+            }
             Some(_) if remark && step.changes.is_empty() => step.note = "its ownership tags are out of date".into(),
             Some(_) => {}
         }
         step.action = if step.changes.is_empty() && !remark { Action::Unchanged } else { Action::Update };
+
+        // A policy may not allow these tags, as when it goes by the very tag that was lost. That must not stop the
+        // rest of the run, unless data is at stake.
+        let borrows = compare::borrows_entries(found, &mark);
+        if borrows {
+            step.note = "notes that this cluster needs entries that another has added".into();
+        }
+        let restores = found.ownership.mark_of(&mark.cluster_id).is_some_and(|old| !old.lost_tags.is_empty());
+        if remark && step.changes.is_empty() && (borrows || restores) && !task.schema.holds_data {
+            step.lifecycle = Lifecycle::WarnIfInsufficientAccess;
+        }
     }
 
     fn check(&mut self, task: &Task, spec: &Map, rule: Rule, step: &mut Step) {

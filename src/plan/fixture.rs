@@ -21,7 +21,7 @@ fields! {
     }
 }
 fields! { pub struct Rules { id: String => output, net: String => key replace refers(&["net"]), ports: Vec<i32> => merged, } }
-fields! { pub struct Disk { id: String => output, zone: String => replace, } }
+fields! { pub struct Disk { id: String => output, zone: String => replace, size: i32 => grow, tags: Tags => merged, } }
 fields! { pub struct Machine { id: String => output, sub: String => refers(&["sub"]), size: i32, } }
 
 pub fn catalog() -> Catalog {
@@ -42,6 +42,7 @@ pub fn catalog() -> Catalog {
             ..Schema::new("machine", "ec2", Phase::Cluster, Machine::fields())
         },
     ];
+    let schemas = schemas.map(|schema| Schema { can_release: true, ..schema });
     Catalog { schemas: schemas.map(Arc::new).into(), unused_kops_types: &["SQS"] }
 }
 
@@ -59,7 +60,7 @@ pub fn owner() -> Owner {
 pub fn owned(kind: &str, task: &str, values: Json) -> Found {
     let (schema, values) = (catalog().get(kind).unwrap().clone(), Value::from(values).as_map().unwrap().clone());
     let record = compare::record(&schema.fields, &values);
-    let mark = Mark { cluster: owner().name, cluster_id: owner().id, task: task.into(), phase: schema.phase, record };
+    let mark = Mark::new(&owner(), task, schema.phase, record);
     Found { schema, values, ownership: Ownership::Marked(mark), status: Status::Ready }
 }
 

@@ -10,7 +10,7 @@ use crate::resource::{Catalog, Fault, Found, Lifecycle, Locator, Phase, Role, Sc
 use crate::value::{Value, field};
 
 /// A kind that was not read, or whose list failed, says nothing of what exists.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Inventory {
     pub resources: Vec<Found>,
     pub read: BTreeSet<&'static str>,

@@ -57,6 +57,11 @@ impl<'a> Matcher<'a> {
         }
     }
 
+    /// Keeps a resource that no task has from being deleted.
+    pub fn keep(&mut self, position: usize) {
+        self.claimed.insert(position);
+    }
+
     pub fn claim(&mut self, task: &Task, spec: &Map, rule: Rule) -> Option<&'a Found> {
         let position = if task.shared { self.shared(task, spec) } else { self.owned(task, spec, rule) }?;
         self.claimed.insert(position);
@@ -115,7 +120,7 @@ impl<'a> Matcher<'a> {
             && match &found.ownership {
                 Ownership::Marked(mark) => mark.cluster_id != self.request.owner.id,
                 Ownership::Named | Ownership::Unmarked => task.phase != Phase::Cluster,
-                Ownership::Workload | Ownership::OtherCluster => false,
+                Ownership::Damaged(_) | Ownership::Workload | Ownership::OtherCluster => false,
             }
     }
 }

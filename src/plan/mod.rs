@@ -2,11 +2,14 @@
 
 mod cause;
 mod decide;
+mod growth;
 mod inventory;
 mod leftovers;
+mod lost_tags;
 mod matching;
 mod overwritten;
 mod policy;
+mod release;
 mod risks;
 mod rivals;
 mod schedule;
@@ -14,7 +17,7 @@ mod schedule;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use cause::{Cause, attribute, memory};
+pub use cause::{Cause, memory};
 pub(crate) use decide::outputs;
 pub use inventory::{Inventory, check_access, followup_kinds, kinds_to_read, wanted};
 pub use policy::{Overrides, Policy};
@@ -200,12 +203,21 @@ pub fn protected(cluster: &str) -> Diagnostic {
         .help(format!("to lift that, run `prov edit {} --set {section}.deletionProtection=false`", subject(cluster)))
 }
 
-pub fn plan(request: &Request<'_>, inventory: &Inventory) -> Plan {
+/// Gives each change its cause, and then judges those that only their cause makes right or wrong.
+pub fn attribute(plan: &mut Plan, graph: &TaskGraph, memories: &BTreeMap<String, String>) {
+    cause::attribute(plan, graph, memories);
+    growth::judge(plan, graph);
+}
+
+pub fn plan(request: &Request<'_>, listed: &Inventory) -> Plan {
+    let inventory: &Inventory = &lost_tags::recognise(request, listed);
     let (mut plan, mut matcher) = (Plan::default(), matching::Matcher::new(request, inventory));
     match request.goal {
         Goal::Converge => decide::tasks(request, inventory, &mut matcher, &mut plan),
         Goal::Destroy => matcher.claim_shared(),
     }
+    lost_tags::check_unrecognised(request, listed, inventory, &matcher, &mut plan);
+    let released = release::claim(request, inventory, &mut matcher);
     if request.goal == Goal::Destroy && request.is_protected {
         let (diagnostic, only_stops_apply) = (protected(&request.owner.name), !request.policy.applying);
         plan.blockers.push(Blocker { diagnostic, is_lifecycle: false, only_stops_apply });
@@ -216,7 +228,8 @@ pub fn plan(request: &Request<'_>, inventory: &Inventory) -> Plan {
         plan.failures.push(Diagnostic::error(format!("cannot read {kind}: {cause}")).help(help));
     }
     let has_rivals = rivals::check(request, inventory, &matcher, &mut plan);
-    let removals = leftovers::decide(request, inventory, &matcher, has_rivals, &mut plan);
+    let mut removals = leftovers::decide(request, inventory, &matcher, has_rivals, &mut plan);
+    release::add_steps(request, &released, &mut removals, &mut plan);
     schedule::order(request, inventory, &removals, &mut plan);
     plan
 }

@@ -76,5 +76,6 @@ pub fn lost_mark(request: &Request<'_>, inventory: &Inventory, file: &Found) -> 
         task: task.map_or_else(|| format!("overwritten/{}", file.id()), |task| task.id.clone()),
         phase: task.map_or(file.schema.phase, |task| task.phase),
         record: Record::default(),
+        lost_tags: Vec::new(),
     })
 }

@@ -135,10 +135,18 @@ pub fn managed_view(found: &Found, spec: &Map) -> Map {
     view
 }
 
+/// Whether the mark records an entry that so far only other clusters have claimed, and would remove.
+pub fn borrows_entries(found: &Found, mark: &Mark) -> bool {
+    let theirs = field(&found.values, "entries_of_others").items();
+    let mut merged = found.schema.fields.iter().filter(|declared| declared.compare == Compare::Merged);
+    merged.any(|declared| theirs.iter().any(|entry| mark.record.contains(declared.name, &item_name(declared, entry))))
+}
+
 /// Whether the resource's mark is not the one it should have.
 pub fn needs_remark(found: &Found, mark: &Mark) -> bool {
     match (found.ownership.mark(), found.schema.marking) {
         _ if found.schema.keeps_first_mark => false,
+        (_, Marking::Entries) if borrows_entries(found, mark) => true,
         // In what is the cluster's own, an entry that the manifest asks for is prov's, whoever added it.
         (old, Marking::Entries) if !field(&found.values, "claims_entries").is_empty() => old != Some(mark),
         // Entries that someone else already provides are never marked, so there may be no mark at all.
@@ -195,7 +203,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::resource::{Fields, Ownership, Phase, Status, Tags, fields};
+    use crate::resource::{Fields, Owner, Ownership, Phase, Status, Tags, fields};
 
     fields! {
         pub struct Sample {
@@ -239,8 +247,7 @@ mod tests {
     #[test]
     fn only_entries_that_prov_added_are_removed() {
         let record = record(&schema().fields, &map(json!({"tags": {"old": "1"}})));
-        let mark =
-            Mark { cluster: "c".into(), cluster_id: "i".into(), task: "t".into(), phase: Phase::Cluster, record };
+        let mark = Mark::new(&Owner { name: "c".into(), id: "i".into() }, "t", Phase::Cluster, record);
         let values = map(json!({"tags": {"old": "1", "theirs": "2", "new": "3"}}));
         let found =
             Found { schema: Arc::new(schema()), values, ownership: Ownership::Marked(mark), status: Status::Ready };

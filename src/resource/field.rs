@@ -22,7 +22,7 @@ pub enum OnChange {
     Update,
     Replace,
     Refuse,
-    /// Updated when it grows; refused when it shrinks.
+    /// Updated when it grows. It cannot shrink, so it is left if the cloud has more than is asked for.
     Grow,
 }
 

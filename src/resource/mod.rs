@@ -5,6 +5,7 @@ pub mod compare;
 mod fault;
 mod field;
 mod ownership;
+mod release;
 mod risk;
 mod schema;
 mod task;
@@ -13,7 +14,10 @@ pub use cloud::{Cloud, Found, Locator, Query, Status, Wanted, Write};
 pub use fault::{Fault, FaultClass, Outcome};
 pub(crate) use field::fields;
 pub use field::{Compare, Field, Fields, OnChange, Shape, Shaped};
-pub use ownership::{CLAIM_SEPARATOR, Mark, Owner, Ownership, RECORD_TAG, Record, Tags, cluster_tag, is_reserved_tag};
+pub use ownership::{
+    CLAIM_SEPARATOR, Mark, Owner, Ownership, RECORD_TAG, Record, Remains, SHARING_PREFIX, Tags, cluster_tag,
+    is_ownership_tag, is_reserved_tag, sharing_tag,
+};
 pub use risk::{Danger, Risk};
 pub use schema::{Catalog, Marking, Role, Schema};
 pub use task::{Lifecycle, Phase, Task, task_name};

@@ -20,6 +20,9 @@ pub const RECORD_TAG: &str = "prov/managed";
 /// On instances and their disks, which a template makes and no task owns.
 const LAUNCHED_TAG: &str = "prov/launched";
 
+/// Several clusters can need one subnet or rule, so each writes its claim in a tag of its own.
+pub const SHARING_PREFIX: &str = "prov/shared/";
+
 /// Not a space, so that a claim stays one word in every tag, header and record.
 pub const CLAIM_SEPARATOR: &str = "+";
 
@@ -44,6 +47,29 @@ pub fn cluster_tag(cluster: &str) -> String {
     cluster
         .strip_prefix(STACK)
         .map_or_else(|| format!("{CLUSTER_PREFIX}{cluster}"), |name| format!("{STACK_PREFIX}{name}"))
+}
+
+pub fn sharing_tag(cluster: &str) -> String {
+    format!("{SHARING_PREFIX}{}", short_hash(cluster, 8))
+}
+
+/// Whether a tag is one of those by which prov owns a resource for this cluster.
+pub fn is_ownership_tag(key: &str, cluster: &str) -> bool {
+    key == cluster_tag(cluster) || [NAME_TAG, ID_TAG, TASK_TAG, PHASE_TAG, RECORD_TAG].contains(&key)
+}
+
+/// The keys of the ownership tags that are missing or wrong.
+fn lost_tags(tags: &Tags, cluster: &str) -> Vec<String> {
+    let tag = |key: &str| tags.get(key).map(String::as_str);
+    let owner_tag = cluster_tag(cluster);
+    let checks = [
+        (owner_tag.as_str(), tag(&owner_tag) == Some("owned")),
+        (NAME_TAG, cluster.starts_with(STACK) || tag(NAME_TAG) == Some(cluster)),
+        (ID_TAG, tag(ID_TAG).is_some()),
+        (TASK_TAG, tag(TASK_TAG).is_some()),
+        (PHASE_TAG, tag(PHASE_TAG).is_some_and(|phase| phase.parse::<Phase>().is_ok())),
+    ];
+    checks.into_iter().filter(|(_, is_intact)| !is_intact).map(|(key, _)| key.to_owned()).collect()
 }
 
 pub fn is_reserved_tag(key: &str) -> bool {
@@ -98,9 +124,45 @@ pub struct Mark {
     pub task: String,
     pub phase: Phase,
     pub record: Record,
+    /// On a mark that was read: the keys of the tags or labels that should hold it and do not.
+    pub lost_tags: Vec<String>,
+}
+
+/// What is left of a mark that can no longer be read whole.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Remains {
+    pub cluster_id: Option<String>,
+    pub task: Option<String>,
+    pub record: Record,
+    pub lost_tags: Vec<String>,
+    /// The state store has noted the resource's id as that of one of the cluster's own.
+    pub is_noted: bool,
+    /// Someone has set the cluster's tag to another value than `owned`, which says that it is not to be owned.
+    pub is_disowned: bool,
+    /// How the resource stands to the cluster unless the planner recognises it.
+    pub otherwise: Box<Ownership>,
+}
+
+impl Remains {
+    pub fn from_tags(tags: &Tags, cluster: &str, otherwise: Ownership) -> Self {
+        Self {
+            cluster_id: tags.get(ID_TAG).cloned(),
+            task: tags.get(TASK_TAG).cloned(),
+            record: Record::decode(tags.get(RECORD_TAG).map_or("", String::as_str)),
+            lost_tags: lost_tags(tags, cluster),
+            is_noted: false,
+            is_disowned: tags.get(&cluster_tag(cluster)).is_some_and(|value| value != "owned"),
+            otherwise: Box::new(otherwise),
+        }
+    }
 }
 
 impl Mark {
+    pub fn new(owner: &Owner, task: &str, phase: Phase, record: Record) -> Self {
+        let Owner { name: cluster, id: cluster_id } = owner.clone();
+        Self { cluster, cluster_id, task: task.to_owned(), phase, record, lost_tags: Vec::new() }
+    }
+
     /// The ownership tags on top of `tags`, without the record of merged entries.
     pub fn owner_tags(&self, tags: &Tags) -> Tags {
         let own = [
@@ -145,6 +207,8 @@ impl Mark {
 pub enum Ownership {
     /// Made by prov for a cluster of this name. The id tells whether it is this one.
     Marked(Mark),
+    /// It may be the cluster's, but has lost too many ownership tags to tell by itself. The planner decides.
+    Damaged(Remains),
     /// It carries the cluster's name, but prov did not make it.
     Named,
     /// Made by the cluster's Kubernetes or left by its machines.
@@ -155,6 +219,25 @@ pub enum Ownership {
 
 impl Ownership {
     pub fn from_tags(tags: &Tags, cluster: &str) -> Self {
+        let was_made_for_task =
+            (tags.contains_key(ID_TAG) || tags.contains_key(TASK_TAG)) && !tags.contains_key(LAUNCHED_TAG);
+        let names_another = tags.get(NAME_TAG).is_some_and(|name| name != cluster);
+        match Self::at_face_value(tags, cluster) {
+            Self::Marked(mark) => Self::Marked(Mark { lost_tags: lost_tags(tags, cluster), ..mark }),
+            Self::OtherCluster => Self::OtherCluster,
+            Self::Unmarked if names_another => Self::Unmarked,
+            otherwise if was_made_for_task => Self::Damaged(Remains::from_tags(tags, cluster, otherwise)),
+            otherwise => otherwise,
+        }
+    }
+
+    /// Whether prov has made the resource with these tags for another cluster or stack than this one.
+    pub fn is_of_another(tags: &Tags, cluster: &str) -> bool {
+        tags.contains_key(ID_TAG) && Self::at_face_value(tags, cluster) == Self::OtherCluster
+    }
+
+    /// What the tags say if none is taken to be lost.
+    fn at_face_value(tags: &Tags, cluster: &str) -> Self {
         let tag = |key: &str| tags.get(key).map(String::as_str);
         let named = match tag(&cluster_tag(cluster)) {
             Some(value) => value == "owned",
@@ -185,7 +268,7 @@ impl Ownership {
 
     fn marked(cluster: &str, id: &str, task: &str, phase: Phase, record: Option<&str>) -> Self {
         let record = Record::decode(record.unwrap_or_default());
-        Self::Marked(Mark { cluster: cluster.into(), cluster_id: id.into(), task: task.into(), phase, record })
+        Self::Marked(Mark::new(&Owner { name: cluster.into(), id: id.into() }, task, phase, record))
     }
 
     pub fn mark(&self) -> Option<&Mark> {
@@ -198,7 +281,7 @@ impl Ownership {
     }
 
     pub fn concerns_cluster(&self) -> bool {
-        matches!(self, Self::Marked(_) | Self::Named | Self::Workload)
+        matches!(self, Self::Marked(_) | Self::Damaged(_) | Self::Named | Self::Workload)
     }
 }
 
@@ -209,7 +292,7 @@ mod tests {
     fn mark() -> Mark {
         let mut record = Record::default();
         record.insert("tags", "team");
-        Mark { cluster: "a.io".into(), cluster_id: "id".into(), task: "vpc".into(), phase: Phase::Network, record }
+        Mark::new(&Owner { name: "a.io".into(), id: "id".into() }, "vpc", Phase::Network, record)
     }
 
     #[test]
@@ -222,6 +305,21 @@ mod tests {
     fn a_label_that_kubernetes_uses_too_disowns_nothing() {
         let tags = mark().tags(&[(WORKLOAD_TAGS[6].to_owned(), "x".to_owned())].into());
         assert_eq!(Ownership::from_tags(&tags, "a.io"), Ownership::Marked(mark()));
+    }
+
+    #[test]
+    fn each_lost_tag_is_noticed_and_concerns_no_other_cluster() {
+        for key in mark().owner_tags(&Tags::new()).into_keys() {
+            let mut tags = mark().tags(&Tags::new());
+            tags.remove(&key);
+            let lost = match Ownership::from_tags(&tags, "a.io") {
+                Ownership::Marked(mark) => mark.lost_tags,
+                Ownership::Damaged(remains) => remains.lost_tags,
+                other => panic!("without {key} it is {other:?}"),
+            };
+            assert_eq!(lost, [key]);
+            assert!(!Ownership::from_tags(&tags, "b.io").concerns_cluster());
+        }
     }
 
     #[test]

@@ -52,6 +52,8 @@ pub struct Schema {
     pub exclusive: bool,
     /// Its mark is written when it is made, and the cloud lets nobody change it.
     pub keeps_first_mark: bool,
+    /// Its mark can be taken off, so that it outlives the cluster as nobody's.
+    pub can_release: bool,
     /// Whether one made from a spec is unusable until a list shows it ready.
     pub slow: fn(&Map) -> bool,
     /// The names of the kops task types that it covers.
@@ -90,6 +92,7 @@ impl Schema {
             is_isolated: false,
             exclusive: false,
             keeps_first_mark: false,
+            can_release: false,
             slow: |_| false,
             kops_types: &[],
             read_actions: &[],

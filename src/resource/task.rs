@@ -39,14 +39,7 @@ pub fn task_name(id: &str) -> &str {
 impl Task {
     /// The mark that its resource carries, given its resolved spec.
     pub fn mark(&self, owner: &Owner, spec: &Map) -> Mark {
-        let (cluster, cluster_id) = (owner.name.clone(), owner.id.clone());
-        Mark {
-            cluster,
-            cluster_id,
-            task: self.id.clone(),
-            phase: self.phase,
-            record: compare::record(&self.schema.fields, spec),
-        }
+        Mark::new(owner, &self.id, self.phase, compare::record(&self.schema.fields, spec))
     }
 
     pub fn span_of(&self, field: &str) -> &Span {

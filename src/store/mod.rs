@@ -4,6 +4,7 @@ mod folder;
 mod lock;
 mod record;
 mod revision;
+mod unlisted;
 
 use async_trait::async_trait;
 pub use folder::Folder;
@@ -11,6 +12,7 @@ pub use lock::LockError;
 pub use record::{ClusterRecord, HandsOff, Retired, StoredManifest, UnfinishedRoll};
 pub use revision::{Revision, RevisionContent, RevisionStatus};
 use serde::de::DeserializeOwned;
+pub use unlisted::UnlistedRevision;
 
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::names::{STACK, noun_and_name};

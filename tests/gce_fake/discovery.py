@@ -12,7 +12,7 @@ from .exchange import Json, Violation, unimplemented
 
 DOCUMENTS = ["compute.v1", "storage.v1", "dns.v1", "iam.v1", "cloudresourcemanager.v1", "cloudresourcemanager.v3"]
 # To pass over one of these would be to give a wrong answer.
-UNIMPLEMENTED = {"fields", "orderBy", "matchGlob", "endOffset", "softDeleted", "predefinedDefaultObjectAcl"}
+UNIMPLEMENTED = {"fields", "orderBy", "endOffset", "softDeleted", "predefinedDefaultObjectAcl"}
 TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "boolean": (bool,),

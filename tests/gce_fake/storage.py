@@ -16,6 +16,13 @@ ENTITY = r"allUsers|allAuthenticatedUsers|(user|group|domain|project)-\S+"
 ACL_RIGHTS = {"READER": ["get"], "OWNER": ["get", "update", "getIamPolicy", "setIamPolicy"]}
 
 
+def matches(key: str, glob: str) -> bool:
+    """Of Cloud Storage's globs: `*` stays within a folder, and `**` does not."""
+    wildcards = {"**": ".*", "*": "[^/]*"}
+    pattern = "".join(wildcards.get(part, re.escape(part)) for part in re.split(r"(\*\*?)", glob))
+    return re.fullmatch(pattern, key, re.DOTALL) is not None
+
+
 @dataclasses.dataclass
 class Download:
     content: bytes
@@ -226,7 +233,7 @@ class Storage:
         entries: dict[str, Json] = {}
         for found in self.state.under(f"b/{self.bucket(call)['name']}/o/{prefix}").values():
             key = found["name"]
-            if key < call.parameters.get("startOffset", ""):
+            if key < call.parameters.get("startOffset", "") or not matches(key, call.parameters.get("matchGlob", "**")):
                 continue
             if delimiter and (end := key.find(delimiter, len(prefix))) >= 0:
                 entries[key[: end + len(delimiter)]] = key[: end + len(delimiter)]

@@ -6,6 +6,7 @@ use aws_sdk_ec2::types::{Filter, ResourceType, Tag, TagSpecification};
 
 use super::kind::prelude::*;
 use crate::resource::cluster_tag;
+use crate::value::field;
 
 /// The most values that one call's filters may hold.
 pub const FILTER_LIMIT: usize = 200;
@@ -27,6 +28,19 @@ pub fn named(query: &Query) -> Filter {
 
 pub fn named_for(cluster: &str) -> Filter {
     filter(&format!("tag:{}", cluster_tag(cluster)), ["owned"])
+}
+
+/// Filters for the `Name` tags of the kind's tasks that have no resource among those with these tags. They find a
+/// resource that has lost the tag by which [`named`] selects.
+pub fn missing_names(query: &Query, kind: &str, listed: impl Iterator<Item = Tags>) -> Vec<Filter> {
+    let tags = query.wanted(kind).iter().filter_map(|task| field(&task.values, "tags").as_map());
+    let mut names: Vec<&str> = tags.filter_map(|tags| field(tags, "Name").as_str()).collect();
+    for tags in listed.filter(|tags| Ownership::from_tags(tags, &query.cluster) != Ownership::Workload) {
+        if let Some(position) = names.iter().position(|name| Some(*name) == tags.get("Name").map(String::as_str)) {
+            names.swap_remove(position);
+        }
+    }
+    names.chunks(FILTER_LIMIT).map(|names| filter("tag:Name", names)).collect()
 }
 
 pub fn tags(tags: &[Tag]) -> Tags {
@@ -82,6 +96,11 @@ pub async fn remove_tags(aws: &Aws, id: &str, keys: Vec<String>) -> Outcome {
         aws.ec2.delete_tags().resources(id).set_tags(Some(keys.collect())).send().await?;
     }
     Ok(())
+}
+
+/// Takes the cluster's ownership tags off a resource that has these tags.
+pub async fn release(aws: &Aws, id: &str, tags: &Tags, cluster: &str) -> Outcome {
+    remove_tags(aws, id, ownership_keys(tags, cluster)).await.or_gone()
 }
 
 pub async fn retag(aws: &Aws, id: &str, old: &Tags, new: &Tags, job: &Job<'_>) -> Outcome {

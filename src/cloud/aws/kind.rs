@@ -9,7 +9,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Aws, Registered};
-use crate::resource::{Fault, Fields, Found, Mark, Outcome, Ownership, Phase, Query, Schema, Status, Tags, Write};
+use crate::resource::{
+    Fault, Fields, Found, Mark, Outcome, Ownership, Phase, Query, Schema, Status, Tags, Write, is_ownership_tag,
+};
 use crate::value::{Map, Value};
 
 /// The names that every kind's file uses.
@@ -18,7 +20,7 @@ pub mod prelude {
     pub use futures::future::try_join_all;
     pub use futures::try_join;
 
-    pub use super::{Job, Kind, Seen, changes, given, text};
+    pub use super::{Job, Kind, Seen, changes, given, ownership_keys, text};
     pub use crate::cloud::aws::Aws;
     pub use crate::cloud::aws::fault::Absent;
     pub(in crate::cloud::aws) use crate::cloud::aws::risks;
@@ -101,6 +103,11 @@ pub trait Kind: Fields + Serialize + DeserializeOwned + Send + Sync + 'static {
     async fn delete(&self, _aws: &Aws, _seen: &Ownership) -> Outcome {
         Err(read_only::<Self>())
     }
+
+    /// Takes the cluster's ownership tags off, for a kind whose schema says `can_release`.
+    async fn release(&self, _aws: &Aws, _cluster: &str) -> Outcome {
+        Err(read_only::<Self>())
+    }
 }
 
 fn read_only<K: Kind>() -> Fault {
@@ -114,6 +121,11 @@ pub fn text(value: Option<impl AsRef<str>>) -> String {
 
 pub fn given(value: &str) -> Option<String> {
     (!value.is_empty()).then(|| value.to_owned())
+}
+
+/// The keys of those among these tags by which the cluster owns a resource.
+pub fn ownership_keys(tags: &Tags, cluster: &str) -> Vec<String> {
+    tags.keys().filter(|key| is_ownership_tag(key, cluster)).cloned().collect()
 }
 
 /// The items to remove and to add.
@@ -142,6 +154,7 @@ pub trait Operations: Send + Sync {
     async fn create(&self, aws: &Aws, write: &Write<'_>) -> Outcome<Map>;
     async fn update(&self, aws: &Aws, write: &Write<'_>, old: &Map, remark: bool) -> Outcome;
     async fn delete(&self, aws: &Aws, found: &Found) -> Outcome;
+    async fn release(&self, aws: &Aws, values: &Map, cluster: &str) -> Outcome;
 }
 
 pub fn register<K: Kind>() -> Registered {
@@ -172,5 +185,9 @@ impl<K: Kind> Operations for PhantomData<K> {
 
     async fn delete(&self, aws: &Aws, found: &Found) -> Outcome {
         from_map::<K>(&found.values)?.delete(aws, &found.ownership).await
+    }
+
+    async fn release(&self, aws: &Aws, values: &Map, cluster: &str) -> Outcome {
+        from_map::<K>(values)?.release(aws, cluster).await
     }
 }

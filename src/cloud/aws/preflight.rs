@@ -55,8 +55,7 @@ impl Inspection<'_> {
         let help =
             format!("`prov toolbox iam-policy --phase {phase}` prints a policy that has all that the phase needs");
         for step in samples.values() {
-            let (cluster, cluster_id) = (self.owner.name.clone(), self.owner.id.clone());
-            let mark = Mark { cluster, cluster_id, task: step.id.clone(), phase, record: Record::default() };
+            let mark = Mark::new(self.owner, &step.id, phase, Record::default());
             let name = self.values_of(step).and_then(|values| field(values, "name").as_str());
             let ask = async || self.needs.simulate(aws, &principal, step, name, &mark).await;
             let verdict = self.runner.retry("iam", ask, drop).await?;

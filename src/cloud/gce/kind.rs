@@ -87,6 +87,11 @@ pub trait Kind: Fields + Serialize + DeserializeOwned + Send + Sync + 'static {
     async fn delete(&self, gce: &Gce, _: &Ownership) -> Outcome {
         gce.remove(&self.path(gce)).await
     }
+
+    /// Takes the mark off, for a kind whose schema says `can_release`.
+    async fn release(&self, _gce: &Gce) -> Outcome {
+        Err(Fault::fatal(format!("prov cannot take its mark off a `{}`", Self::KIND)))
+    }
 }
 
 impl Gce {
@@ -151,6 +156,7 @@ pub trait Operations: Send + Sync {
     async fn create(&self, gce: &Gce, write: &Write<'_>) -> Outcome<Map>;
     async fn update(&self, gce: &Gce, write: &Write<'_>, old: &Map, remark: bool) -> Outcome;
     async fn delete(&self, gce: &Gce, found: &Found) -> Outcome;
+    async fn release(&self, gce: &Gce, values: &Map) -> Outcome;
 }
 
 pub type Registered = (Arc<Schema>, Box<dyn Operations>);
@@ -185,5 +191,9 @@ impl<K: Kind> Operations for PhantomData<K> {
 
     async fn delete(&self, gce: &Gce, found: &Found) -> Outcome {
         from_map::<K>(&found.values)?.delete(gce, &found.ownership).await
+    }
+
+    async fn release(&self, gce: &Gce, values: &Map) -> Outcome {
+        from_map::<K>(values)?.release(gce).await
     }
 }

@@ -7,7 +7,7 @@ use super::client::Gce;
 use super::json::Read;
 use super::kind::Job;
 use crate::names::{label, short_hash};
-use crate::resource::{Mark, Outcome, Ownership, Tags};
+use crate::resource::{Mark, Outcome, Ownership, Record, Remains, Tags};
 
 /// As kops has it.
 pub const CLUSTER_LABEL: &str = "k8s-io-cluster-name";
@@ -15,6 +15,8 @@ pub const CLUSTER_LABEL: &str = "k8s-io-cluster-name";
 pub const LAUNCHED_LABEL: &str = "prov-launched";
 /// On the volume driver's disks. It holds a hash of the cluster's name, since `a.b` and `a-b` make the same label.
 const VOLUME_LABEL: &str = "prov-volume-of";
+const ID_LABEL: &str = "prov-cluster";
+const TASK_LABEL: &str = "prov-task";
 const CLAIM_LABEL: &str = "prov-mark-";
 const PREFIX: &str = "prov:";
 const LABEL_LENGTH: usize = 63;
@@ -53,8 +55,8 @@ pub fn labels(mark: &Mark, wanted: &Tags) -> Tags {
     let pieces = pieces.map(|(at, piece)| (format!("{CLAIM_LABEL}{at}"), String::from_utf8_lossy(piece).into_owned()));
     let legible = [
         (CLUSTER_LABEL, &*mark.cluster),
-        ("prov-cluster", &mark.cluster_id),
-        ("prov-task", &mark.task),
+        (ID_LABEL, &mark.cluster_id),
+        (TASK_LABEL, &mark.task),
         ("prov-phase", mark.phase.name()),
     ];
     wanted.clone().into_iter().chain(legible.map(|(key, text)| (key.to_owned(), label(text)))).chain(pieces).collect()
@@ -68,11 +70,53 @@ pub fn relabelled(current: &Json, old: &Tags, new: &Tags, mark: &Mark) -> Tags {
     all
 }
 
+/// The mark in the labels, or else that in the description, with the labels that no longer hold it.
+///
+/// A claim is spread over several labels, so losing one can leave a shorter claim that still reads as one. The labels
+/// that hold the id and the task by themselves tell which claim is whole.
 pub fn ownership(resource: &Json, cluster: &str) -> Ownership {
-    let (labels, description) = (resource["labels"].labels(), resource["description"].text());
+    let present = resource["labels"].labels();
+    let description = resource["description"].text();
+    let at_face_value = at_face_value(&present, &description, cluster);
+    // A disk gets its labels when it is made. Other kinds may have none.
+    let has_mark_labels = present.keys().any(|key| key == ID_LABEL || key.starts_with(CLAIM_LABEL));
+    if !has_mark_labels && resource["kind"] != "compute#disk" {
+        return at_face_value;
+    }
+
+    // `a.b` and `a-b` make the same label, but a claim starts with a hash of the name.
+    let first_piece = present.get(&format!("{CLAIM_LABEL}0"));
+    if first_piece.is_some_and(|piece| !piece.contains(&short_hash(cluster, 8))) {
+        return at_face_value;
+    }
+
+    let described = Ownership::from_claim(split_note(&description).0.strip_prefix(PREFIX), cluster);
+    let agrees = |key: &str, text: &str| present.get(key).is_none_or(|value| *value == label(text));
+    let mut marks = at_face_value.mark().into_iter().chain(described.mark());
+    if let Some(mark) = marks.find(|mark| agrees(ID_LABEL, &mark.cluster_id) && agrees(TASK_LABEL, &mark.task)) {
+        let lost = labels(mark, &Tags::new()).into_iter().filter(|(key, value)| present.get(key) != Some(value));
+        return Ownership::Marked(Mark { lost_tags: lost.map(|(key, _)| key).collect(), ..mark.clone() });
+    }
+    let has_our_name = present.get(CLUSTER_LABEL) == Some(&label(cluster));
+    match present.get(ID_LABEL) {
+        Some(id) if has_our_name => Ownership::Damaged(Remains {
+            cluster_id: Some(id.clone()),
+            task: None,
+            record: Record::default(),
+            lost_tags: vec![format!("{CLAIM_LABEL}*")],
+            is_noted: false,
+            is_disowned: false,
+            otherwise: Box::new(Ownership::Named),
+        }),
+        _ => at_face_value,
+    }
+}
+
+/// What the labels and the description say if no label is taken to be lost.
+fn at_face_value(labels: &Tags, description: &str, cluster: &str) -> Ownership {
     let pieces: String = (0..).map_while(|at| labels.get(&format!("{CLAIM_LABEL}{at}")).cloned()).collect();
     let labelled = unescape(&pieces).filter(|claim| !claim.is_empty());
-    match (labelled.as_deref().or(split_note(&description).0.strip_prefix(PREFIX)), labels.get(CLUSTER_LABEL)) {
+    match (labelled.as_deref().or(split_note(description).0.strip_prefix(PREFIX)), labels.get(CLUSTER_LABEL)) {
         (Some(claim), _) => Ownership::from_claim(Some(claim), cluster),
         (None, None) => Ownership::Unmarked,
         (None, Some(name)) if *name != label(cluster) => Ownership::OtherCluster,
@@ -101,12 +145,12 @@ impl Gce {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::resource::{Phase, Record};
+    use crate::resource::{Owner, Phase};
 
     #[test]
     fn a_mark_fits_into_labels_and_reads_back_before_the_description() {
         let (task, record) = (format!("etcd_volume/{}/é", "Main.".repeat(20)), Record::decode("aB_-"));
-        let mark = Mark { cluster: "9.a.io".into(), cluster_id: "id".into(), task, phase: Phase::Cluster, record };
+        let mark = Mark::new(&Owner { name: "9.a.io".into(), id: "id".into() }, &task, Phase::Cluster, record);
         let labels = labels(&mark, &Tags::new());
         assert!(labels.iter().all(|(key, value)| *key == label(key) && *value == label(value)), "{labels:?}");
         let first = description(&Mark { cluster_id: "earlier".into(), ..mark.clone() });
@@ -115,5 +159,22 @@ mod tests {
         assert_eq!(ownership(&resource, "9-a.io"), Ownership::OtherCluster);
         let noted = json!({"description": description(&mark) + " {\"min\":1}"});
         assert_eq!(ownership(&noted, "9.a.io"), Ownership::Marked(mark));
+    }
+
+    #[test]
+    fn each_lost_label_is_noticed_with_or_without_a_description() {
+        let owner = Owner { name: "a.io".into(), id: uuid::Uuid::nil().to_string() };
+        let mark =
+            Mark::new(&owner, "etcd_volume/main/a-long-name-of-a-member-in-a-zone", Phase::Cluster, Record::default());
+        for key in labels(&mark, &Tags::new()).into_keys() {
+            let mut rest = labels(&mark, &Tags::new());
+            rest.remove(&key);
+            let disk = ownership(&json!({"labels": rest, "description": description(&mark)}), "a.io");
+            assert_eq!(disk, Ownership::Marked(Mark { lost_tags: vec![key.clone()], ..mark.clone() }));
+            match ownership(&json!({"labels": rest}), "a.io") {
+                Ownership::Damaged(remains) => assert_eq!(*remains.otherwise, Ownership::Named, "{key}"),
+                bucket => assert_eq!(bucket, disk),
+            }
+        }
     }
 }

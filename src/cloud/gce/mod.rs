@@ -70,26 +70,29 @@ pub fn catalog() -> Catalog {
     }
 }
 
-fn operations(schema: &Schema) -> Outcome<&'static dyn Operations> {
-    let registered = kinds().iter().find(|(known, _)| known.kind == schema.kind);
-    registered.map(|(_, operations)| &**operations).ok_or_else(|| Fault::fatal(format!("GCE has no `{}`", schema.kind)))
+fn operations(kind: &str) -> Outcome<&'static dyn Operations> {
+    let registered = kinds().iter().find(|(known, _)| known.kind == kind);
+    registered.map(|(_, operations)| &**operations).ok_or_else(|| Fault::fatal(format!("GCE has no `{kind}`")))
 }
 
 #[async_trait]
 impl Cloud for Gce {
     async fn list(&self, schema: &Arc<Schema>, query: &Query) -> Outcome<Vec<Found>> {
-        operations(schema)?.list(self, schema, query).await
+        operations(schema.kind)?.list(self, schema, query).await
     }
 
     async fn create(&self, write: &Write<'_>) -> Outcome<Map> {
-        operations(write.schema)?.create(self, write).await
+        operations(write.schema.kind)?.create(self, write).await
     }
 
     async fn update(&self, write: &Write<'_>, old: &Map, remark: bool) -> Outcome {
-        operations(write.schema)?.update(self, write, old, remark).await
+        operations(write.schema.kind)?.update(self, write, old, remark).await
     }
 
     async fn delete(&self, found: &Found) -> Outcome {
-        operations(&found.schema)?.delete(self, found).await
+        match found.tagged_resource() {
+            Some((kind, values)) => operations(kind)?.release(self, values).await,
+            None => operations(found.schema.kind)?.delete(self, found).await,
+        }
     }
 }

@@ -1,1 +1,5 @@
 //! Resources whose ownership is shared, damaged or forgotten.
+
+mod lost_tags;
+mod restored_record;
+mod sharing;

@@ -22,6 +22,7 @@ impl Kind for KeyPair {
 
     fn schema() -> Schema {
         Schema {
+            can_release: true,
             kops_types: &["SSHKey"],
             read_actions: &["ec2:DescribeKeyPairs"],
             write_actions: &["ec2:ImportKeyPair", "ec2:DeleteKeyPair", "ec2:CreateTags", "ec2:DeleteTags"],
@@ -58,5 +59,9 @@ impl Kind for KeyPair {
 
     async fn delete(&self, aws: &Aws, _: &Ownership) -> Outcome {
         aws.ec2.delete_key_pair().key_name(&self.name).send().await.or_gone()
+    }
+
+    async fn release(&self, aws: &Aws, cluster: &str) -> Outcome {
+        ec2::release(aws, &self.pair_id, &self.tags, cluster).await
     }
 }

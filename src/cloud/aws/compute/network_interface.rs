@@ -35,8 +35,17 @@ impl Kind for NetworkInterface {
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
-        let call = aws.ec2.describe_network_interfaces().filters(ec2::named(query)).max_results(ec2::PAGE);
-        let interfaces = call.into_paginator().items().send().try_collect().await?;
+        let describe = |filter| {
+            let call = aws.ec2.describe_network_interfaces().filters(filter).max_results(ec2::PAGE);
+            call.into_paginator().items().send().try_collect()
+        };
+        let mut interfaces = describe(ec2::named(query)).await?;
+        let tags = interfaces.iter().map(|interface| ec2::tags(interface.tag_set()));
+        for filter in ec2::missing_names(query, Self::KIND, tags) {
+            interfaces.extend(describe(filter).await?);
+        }
+        interfaces.sort_by_key(|interface| text(interface.network_interface_id()));
+        interfaces.dedup_by_key(|interface| text(interface.network_interface_id()));
         let seen = interfaces.iter().filter_map(|interface| {
             let mut seen = ec2::seen(interface.tag_set(), query, |tags| Self {
                 id: text(interface.network_interface_id()),
@@ -47,8 +56,13 @@ impl Kind for NetworkInterface {
                 instance: text(interface.attachment().and_then(|link| link.instance_id())),
             });
             // Only a pod network makes interfaces that have the cluster's name and none of prov's ownership tags.
-            if seen.ownership == Ownership::Named {
-                seen.ownership = Ownership::Workload;
+            match &mut seen.ownership {
+                Ownership::Named => seen.ownership = Ownership::Workload,
+                Ownership::Damaged(remains) if *remains.otherwise == Ownership::Named => {
+                    *remains.otherwise = Ownership::Workload;
+                }
+                Ownership::Unmarked | Ownership::OtherCluster => return None,
+                _ => {}
             }
             let goes_with_machine = interface.attachment().is_some_and(|link| link.delete_on_termination == Some(true));
             (seen.ownership.mark().is_some() || !goes_with_machine).then_some(seen)

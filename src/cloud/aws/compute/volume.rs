@@ -1,15 +1,18 @@
-use aws_sdk_ec2::types::{self, ResourceType, VolumeState};
+use aws_sdk_ec2::types::{self, Filter, ResourceType, VolumeState};
 
 use crate::cloud::aws::ec2;
 use crate::cloud::aws::kind::prelude::*;
+use crate::resource::{Remains, cluster_tag};
 
 /// EC2 returns a key's ARN however the key was named, so the name that was asked for is kept in a tag.
 pub const KEY_TAG: &str = "prov/kms-key";
 
 fields! {
     pub struct Volume {
-        id: String => output,
-        zone: String => required replace,
+        // The state store notes an own resource's locator unless that starts with an id. With the zone first, it notes
+        // the id too, which tells a volume that has lost all its tags from one that is gone.
+        zone: String => required locator replace,
+        id: String => output locator,
         /// In GiB.
         size: i32 => required grow,
         volume_type: String => required,
@@ -21,6 +24,30 @@ fields! {
         tags: Tags => merged,
         instance: String => output,
     }
+}
+
+async fn describe(aws: &Aws, filter: Filter) -> Outcome<Vec<types::Volume>> {
+    let call = aws.ec2.describe_volumes().filters(filter).max_results(ec2::PAGE);
+    Ok(call.into_paginator().items().send().try_collect().await?)
+}
+
+/// A volume without the cluster's tag was listed for its `Name` or its id. It may be a copy that someone has set aside
+/// by taking that tag off, so its other tags do not settle whose it is.
+fn ownership(volume: &Volume, query: &Query) -> Ownership {
+    let (tags, cluster) = (&volume.tags, &query.cluster);
+    let is_noted = query
+        .wanted(Volume::KIND)
+        .iter()
+        .any(|task| !task.shared && crate::value::field(&task.values, "id").as_str() == Some(&volume.id));
+    let has_cluster_tag = tags.get(&cluster_tag(cluster)).is_some_and(|value| value == "owned");
+    let otherwise = match Ownership::from_tags(tags, cluster) {
+        Ownership::OtherCluster => return Ownership::OtherCluster,
+        _ if !has_cluster_tag => Ownership::Unmarked,
+        Ownership::Damaged(remains) => *remains.otherwise,
+        Ownership::Named => Ownership::Named,
+        plain => return plain,
+    };
+    Ownership::Damaged(Remains { is_noted, ..Remains::from_tags(tags, cluster, otherwise) })
 }
 
 fn read(volume: &types::Volume, query: &Query) -> Option<Seen<Volume>> {
@@ -43,6 +70,7 @@ fn read(volume: &types::Volume, query: &Query) -> Option<Seen<Volume>> {
         tags,
         instance: text(attachment.and_then(|link| link.instance_id())),
     });
+    seen.ownership = ownership(&seen.resource, query);
     seen.status = match volume.state() {
         Some(VolumeState::Deleting) => Status::Deleting,
         Some(VolumeState::Error) => Status::Failed("EC2 reports an error".into()),
@@ -58,6 +86,7 @@ impl Kind for Volume {
 
     fn schema() -> Schema {
         Schema {
+            can_release: true,
             holds_data: true,
             exclusive: true,
             // EC2 accepts a key that it cannot use, and drops the volume later.
@@ -76,16 +105,14 @@ impl Kind for Volume {
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
-        let volumes = aws
-            .ec2
-            .describe_volumes()
-            .filters(ec2::named(query))
-            .max_results(ec2::PAGE)
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await?;
+        let mut volumes = describe(aws, ec2::named(query)).await?;
+        let mut searches = ec2::missing_names(query, Self::KIND, volumes.iter().map(|volume| ec2::tags(volume.tags())));
+        let mut missing_ids = Self::wanted(query, "id");
+        volumes.iter().for_each(|volume| _ = missing_ids.remove(&text(volume.volume_id())));
+        searches.extend(Vec::from_iter(missing_ids).chunks(ec2::FILTER_LIMIT).map(|ids| ec2::filter("volume-id", ids)));
+        volumes.extend(try_join_all(searches.into_iter().map(|filter| describe(aws, filter))).await?.concat());
+        volumes.sort_by_key(|volume| text(volume.volume_id()));
+        volumes.dedup_by_key(|volume| text(volume.volume_id()));
         Ok(volumes.iter().filter_map(|volume| read(volume, query)).collect())
     }
 
@@ -102,13 +129,11 @@ impl Kind for Volume {
 
     async fn update(&self, aws: &Aws, old: &Self, job: &Job<'_>) -> Outcome {
         let speeds = (self.iops.or(old.iops), self.throughput.or(old.throughput));
-        if (self.size, &self.volume_type, speeds) != (old.size, &old.volume_type, (old.iops, old.throughput)) {
-            let call = aws
-                .ec2
-                .modify_volume()
-                .volume_id(&old.id)
-                .size(self.size)
-                .volume_type(self.volume_type.as_str().into());
+        // Someone may have grown it by hand, and it cannot shrink.
+        let size = self.size.max(old.size);
+        if (size, &self.volume_type, speeds) != (old.size, &old.volume_type, (old.iops, old.throughput)) {
+            let call =
+                aws.ec2.modify_volume().volume_id(&old.id).size(size).volume_type(self.volume_type.as_str().into());
             call.set_iops(self.iops).set_throughput(self.throughput).send().await?;
         }
         ec2::retag(aws, &old.id, &old.tags, &self.tags, job).await
@@ -116,5 +141,9 @@ impl Kind for Volume {
 
     async fn delete(&self, aws: &Aws, _: &Ownership) -> Outcome {
         aws.ec2.delete_volume().volume_id(&self.id).send().await.or_gone()
+    }
+
+    async fn release(&self, aws: &Aws, cluster: &str) -> Outcome {
+        ec2::release(aws, &self.id, &self.tags, cluster).await
     }
 }

@@ -28,6 +28,11 @@ impl ZoneAssociation {
     fn vpc(&self, aws: &Aws) -> Vpc {
         Vpc::builder().vpc_id(&self.vpc).vpc_region(aws.region().into()).build()
     }
+
+    async fn remove_claim(&self, aws: &Aws, zone_name: &str) -> Outcome {
+        let claim = Named::read(aws, &self.zone, &format!("{}.{zone_name}", self.vpc)).await?.claim;
+        change(aws, &self.zone, claim.map(|set| (ChangeAction::Delete, set))).await
+    }
 }
 
 #[async_trait]
@@ -36,6 +41,7 @@ impl Kind for ZoneAssociation {
 
     fn schema() -> Schema {
         Schema {
+            can_release: true,
             marking: Marking::Claim,
             kops_types: &["DNSZone"],
             read_actions: &[
@@ -107,7 +113,11 @@ impl Kind for ZoneAssociation {
                 .await
                 .or_gone()?;
         }
-        let claim = Named::read(aws, &self.zone, &format!("{}.{name}", self.vpc)).await?.claim;
-        change(aws, &self.zone, claim.map(|set| (ChangeAction::Delete, set))).await
+        self.remove_claim(aws, &name).await
+    }
+
+    async fn release(&self, aws: &Aws, _: &str) -> Outcome {
+        let Some((name, _)) = describe(aws, &self.zone).await.or_absent()? else { return Ok(()) };
+        self.remove_claim(aws, &name).await
     }
 }

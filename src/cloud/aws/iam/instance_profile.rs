@@ -29,6 +29,7 @@ impl Kind for InstanceProfile {
 
     fn schema() -> Schema {
         Schema {
+            can_release: true,
             kops_types: &["IAMInstanceProfile", "IAMInstanceProfileRole"],
             read_actions: &["iam:GetInstanceProfile"],
             write_actions: &[
@@ -91,5 +92,10 @@ impl Kind for InstanceProfile {
             self.remove_role(aws, &role.role_name).await?;
         }
         aws.iam.delete_instance_profile().instance_profile_name(&self.name).send().await.or_gone()
+    }
+
+    async fn release(&self, aws: &Aws, cluster: &str) -> Outcome {
+        let call = aws.iam.untag_instance_profile().instance_profile_name(&self.name);
+        call.set_tag_keys(Some(ownership_keys(&self.tags, cluster))).send().await.or_gone()
     }
 }

@@ -84,6 +84,7 @@ impl Kind for Role {
 
     fn schema() -> Schema {
         Schema {
+            can_release: true,
             exclusive: true,
             kops_types: &["IAMRole", "IAMRolePolicy"],
             read_actions: &["iam:GetRole", "iam:GetRolePolicy", "iam:ListAttachedRolePolicies"],
@@ -177,6 +178,11 @@ impl Kind for Role {
             iam.detach_role_policy().role_name(role).policy_arn(arn).send().await.or_gone()?;
         }
         iam.delete_role().role_name(role).send().await.or_gone()
+    }
+
+    async fn release(&self, aws: &Aws, cluster: &str) -> Outcome {
+        let keys = ownership_keys(&self.tags, cluster);
+        aws.iam.untag_role().role_name(&self.name).set_tag_keys(Some(keys)).send().await.or_gone()
     }
 }
 

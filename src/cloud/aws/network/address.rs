@@ -20,6 +20,7 @@ impl Kind for Address {
 
     fn schema() -> Schema {
         Schema {
+            can_release: true,
             exclusive: true,
             kops_types: &["ElasticIP"],
             read_actions: &["ec2:DescribeAddresses"],
@@ -95,5 +96,9 @@ impl Kind for Address {
             }
             other => other.or_gone(),
         }
+    }
+
+    async fn release(&self, aws: &Aws, cluster: &str) -> Outcome {
+        ec2::release(aws, &self.id, &self.tags, cluster).await
     }
 }

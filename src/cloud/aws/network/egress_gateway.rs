@@ -18,6 +18,7 @@ impl Kind for EgressGateway {
 
     fn schema() -> Schema {
         Schema {
+            can_release: true,
             kops_types: &["EgressOnlyInternetGateway"],
             read_actions: &["ec2:DescribeVpcs", "ec2:DescribeEgressOnlyInternetGateways"],
             write_actions: &[
@@ -59,5 +60,9 @@ impl Kind for EgressGateway {
 
     async fn delete(&self, aws: &Aws, _: &Ownership) -> Outcome {
         aws.ec2.delete_egress_only_internet_gateway().egress_only_internet_gateway_id(&self.id).send().await.or_gone()
+    }
+
+    async fn release(&self, aws: &Aws, cluster: &str) -> Outcome {
+        ec2::release(aws, &self.id, &self.tags, cluster).await
     }
 }

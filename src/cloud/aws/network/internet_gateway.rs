@@ -25,6 +25,7 @@ impl Kind for InternetGateway {
 
     fn schema() -> Schema {
         Schema {
+            can_release: true,
             kops_types: &["InternetGateway"],
             read_actions: &["ec2:DescribeVpcs", "ec2:DescribeInternetGateways"],
             write_actions: &[
@@ -68,5 +69,9 @@ impl Kind for InternetGateway {
     async fn delete(&self, aws: &Aws, _: &Ownership) -> Outcome {
         self.detach(aws).await?;
         aws.ec2.delete_internet_gateway().internet_gateway_id(&self.id).send().await.or_gone()
+    }
+
+    async fn release(&self, aws: &Aws, cluster: &str) -> Outcome {
+        ec2::release(aws, &self.id, &self.tags, cluster).await
     }
 }

@@ -9,6 +9,7 @@ pub mod nat_gateway;
 pub mod reference;
 pub mod route_table;
 pub mod routes;
+mod rule_claims;
 pub mod rules;
 pub mod security_group;
 pub mod subnet;

@@ -18,6 +18,7 @@ impl Kind for NatGateway {
 
     fn schema() -> Schema {
         Schema {
+            can_release: true,
             slow: |_| true,
             kops_types: &["NatGateway"],
             read_actions: &["ec2:DescribeVpcs", "ec2:DescribeNatGateways"],
@@ -73,5 +74,9 @@ impl Kind for NatGateway {
             }
         }
         Err(Fault::not_yet("the NAT gateway is shutting down"))
+    }
+
+    async fn release(&self, aws: &Aws, cluster: &str) -> Outcome {
+        ec2::release(aws, &self.id, &self.tags, cluster).await
     }
 }

@@ -22,6 +22,7 @@ impl Kind for RouteTable {
 
     fn schema() -> Schema {
         Schema {
+            can_release: true,
             exclusive: true,
             kops_types: &["RouteTable"],
             read_actions: &["ec2:DescribeVpcs", "ec2:DescribeRouteTables"],
@@ -81,5 +82,9 @@ impl Kind for RouteTable {
                 .or_gone()?;
         }
         aws.ec2.delete_route_table().route_table_id(&self.id).send().await.or_gone()
+    }
+
+    async fn release(&self, aws: &Aws, cluster: &str) -> Outcome {
+        ec2::release(aws, &self.id, &self.tags, cluster).await
     }
 }

@@ -66,12 +66,19 @@ async fn remove(aws: &Aws, table: &str, range: &str) -> Outcome {
     of_route!(aws.ec2.delete_route(), table, range).send().await.or_gone()
 }
 
+impl Routes {
+    async fn remove_claim(&self, aws: &Aws) -> Outcome {
+        ec2::remove_tags(aws, &self.route_table, vec![CLAIM.to_owned()]).await.or_gone()
+    }
+}
+
 #[async_trait]
 impl Kind for Routes {
     const KIND: &'static str = "aws.routes";
 
     fn schema() -> Schema {
         Schema {
+            can_release: true,
             marking: Marking::Claim,
             parent: Some("route_table"),
             kops_types: &["Route"],
@@ -129,6 +136,10 @@ impl Kind for Routes {
         {
             remove(aws, &self.route_table, range).await?;
         }
-        ec2::remove_tags(aws, &self.route_table, vec![CLAIM.to_owned()]).await.or_gone()
+        self.remove_claim(aws).await
+    }
+
+    async fn release(&self, aws: &Aws, _: &str) -> Outcome {
+        self.remove_claim(aws).await
     }
 }

@@ -2,10 +2,12 @@ use aws_sdk_ec2::types::{
     IpPermission, IpRange, Ipv6Range, PrefixListId, ResourceType, SecurityGroupRule, UserIdGroupPair,
 };
 
+use super::rule_claims::{Claims, silent_users};
 use crate::cloud::aws::ec2;
 use crate::cloud::aws::kind::prelude::*;
-use crate::resource::{Fields, Mark, compare};
-use crate::value::Value;
+use crate::names::count;
+use crate::resource::{FaultClass, Fields, Mark, compare};
+use crate::value::{Map, Value, field};
 
 fields! {
     /// The rules that prov keeps in a security group. Each carries the mark in its own tags.
@@ -17,6 +19,13 @@ fields! {
         claims_entries: bool => unread,
         /// Given to each new rule.
         rule_tags: Tags => unread,
+        /// The rules that only other clusters have added or claimed.
+        entries_of_others: Vec<Rule> => output,
+        /// The cluster's rules that others need too, and those that nobody else is known to need.
+        shared_rules: Vec<Rule> => output,
+        unshared_rules: Vec<Rule> => output,
+        /// Other clusters that use the group, and have claimed none of its rules.
+        silent_users: Vec<String> => output,
     }
 }
 
@@ -83,30 +92,96 @@ async fn read(aws: &Aws, groups: &[String]) -> Outcome<Vec<SecurityGroupRule>> {
     Ok(call.into_paginator().items().send().try_collect().await?)
 }
 
-fn mark_of(rule: &SecurityGroupRule, cluster: &str) -> Option<Mark> {
-    Ownership::from_tags(&ec2::tags(rule.tags()), cluster).mark().cloned()
+fn of_group(group: &str, listed: &[SecurityGroupRule], cluster: &str) -> Seen<Rules> {
+    let mut found = Rules { id: group.to_owned(), group: group.to_owned(), ..Rules::default() };
+    let mut first_mark: Option<Mark> = None;
+    for listed in listed.iter().filter(|rule| rule.group_id() == Some(group)) {
+        let rule = Rule::from_listed(listed);
+        let claims = Claims::of(listed, cluster);
+        found.rules.push(rule.clone());
+        match claims.mark() {
+            Some(mark) if first_mark.as_ref().is_none_or(|first| first.cluster_id == mark.cluster_id) => {
+                first_mark.get_or_insert(mark);
+                let list =
+                    if claims.is_needed_by_others() { &mut found.shared_rules } else { &mut found.unshared_rules };
+                list.push(rule);
+            }
+            None if claims.is_needed_by_others() => found.entries_of_others.push(rule),
+            _ => {}
+        }
+    }
+    let Some(mark) = first_mark else { return Seen::new(Ownership::Unmarked, found) };
+    found.silent_users = silent_users(group, listed, cluster);
+    let own = [&found.shared_rules[..], &found.unshared_rules[..]].concat();
+    let record = compare::record(&Rules::fields(), &[("rules".to_owned(), Value::of(&own))].into());
+    Seen::new(Ownership::Marked(Mark { record, ..mark }), found)
 }
 
-fn of_group(group: &str, listed: &[SecurityGroupRule], cluster: &str) -> Seen<Rules> {
-    let listed: Vec<_> = listed.iter().filter(|rule| rule.group_id() == Some(group)).collect();
-    let marked: Vec<_> =
-        listed.iter().filter_map(|rule| Some((mark_of(rule, cluster)?, Rule::from_listed(rule)))).collect();
-    let ownership = marked.first().map_or(Ownership::Unmarked, |(first, _)| {
-        let own: Vec<&Rule> =
-            marked.iter().filter(|(mark, _)| mark.cluster_id == first.cluster_id).map(|(_, rule)| rule).collect();
-        let record = compare::record(&Rules::fields(), &[("rules".to_owned(), Value::of(&own))].into());
-        Ownership::Marked(Mark { record, ..first.clone() })
-    });
-    let rules = listed.into_iter().map(Rule::from_listed).collect();
-    Seen::new(ownership, Rules { id: group.to_owned(), group: group.to_owned(), rules, ..Rules::default() })
+/// What it means to other clusters that this one gives up rules.
+fn caution(found: &Map, spec: &Map) -> Option<String> {
+    let rules = |values: &Map, name: &str| -> Vec<Rule> {
+        field(values, name).items().iter().filter_map(|rule| rule.parse_into().ok()).collect()
+    };
+    let wanted = rules(spec, "rules");
+    let given_up = |name: &str| rules(found, name).into_iter().filter(|rule| !wanted.contains(rule));
+    let mut remarks = Vec::new();
+    let staying = given_up("shared_rules").count();
+    if staying > 0 {
+        remarks.push(format!("it leaves {} in place that another cluster still needs", count(staying, "rule")));
+    }
+    // No other cluster asks for a rule that names one of this cluster's groups.
+    let closes_cidr = given_up("unshared_rules").any(|rule| !rule.peer.starts_with("sg-"));
+    let users: Vec<&str> = field(found, "silent_users").items().iter().filter_map(Value::as_str).collect();
+    if closes_cidr && !users.is_empty() {
+        remarks.push(format!(
+            "the group is also used by {}, with no claim to the rules that go; if an earlier prov last applied that, update it first",
+            users.join(" and ")
+        ));
+    }
+    (!remarks.is_empty()).then(|| remarks.join("; "))
+}
+
+/// Revokes those of the cluster's rules that `goes` chooses. One that another cluster needs only loses this one's mark.
+async fn give_up(aws: &Aws, group: &str, cluster: &str, goes: impl Fn(&Rule, &Mark) -> bool) -> Outcome {
+    let mut revoked = Vec::new();
+    for listed in read(aws, &[group.to_owned()]).await.or_absent()?.unwrap_or_default() {
+        let claims = Claims::of(&listed, cluster);
+        match claims.mark().is_some_and(|mark| goes(&Rule::from_listed(&listed), &mark)) {
+            true if claims.is_needed_by_others() => claims.withdraw(aws).await?,
+            true => revoked.push(listed),
+            false => {}
+        }
+    }
+    revoke(aws, group, &revoked).await
+}
+
+impl Rules {
+    /// Writes the mark on the rules that have it already, and on the wanted ones that may have it.
+    async fn mark_rules(&self, aws: &Aws, mark: &Mark) -> Outcome {
+        let listed = read(aws, std::slice::from_ref(&self.group)).await?;
+        let mut listed: Vec<_> =
+            listed.iter().map(|rule| (Rule::from_listed(rule), Claims::of(rule, &mark.cluster))).collect();
+        // A claim to another cluster's rule may be denied, so those come last.
+        listed.sort_by_key(|(_, claims)| claims.is_needed_by_others());
+        for (rule, claims) in listed {
+            let may_claim = self.rules.contains(&rule) && (self.claims_entries || claims.is_needed_by_others());
+            if may_claim || claims.mark().is_some() {
+                claims.write(aws, mark, &self.rule_tags).await?;
+            }
+        }
+        Ok(())
+    }
 }
 
 pub(super) async fn revoke_where(aws: &Aws, group: &str, goes: impl Fn(&Rule, &SecurityGroupRule) -> bool) -> Outcome {
-    let listed = read(aws, &[group.to_owned()]).await.or_absent()?.unwrap_or_default();
+    let mut listed = read(aws, &[group.to_owned()]).await.or_absent()?.unwrap_or_default();
+    listed.retain(|rule| goes(&Rule::from_listed(rule), rule));
+    revoke(aws, group, &listed).await
+}
+
+async fn revoke(aws: &Aws, group: &str, rules: &[SecurityGroupRule]) -> Outcome {
     let ids = |egress: bool| {
-        let going = listed
-            .iter()
-            .filter(|rule| (rule.is_egress == Some(true)) == egress && goes(&Rule::from_listed(rule), rule));
+        let going = rules.iter().filter(|rule| (rule.is_egress == Some(true)) == egress);
         Some(going.map(|rule| text(rule.security_group_rule_id())).collect::<Vec<_>>()).filter(|ids| !ids.is_empty())
     };
     if let ids @ Some(_) = ids(false) {
@@ -134,7 +209,9 @@ impl Kind for Rules {
                 "ec2:RevokeSecurityGroupIngress",
                 "ec2:RevokeSecurityGroupEgress",
                 "ec2:CreateTags",
+                "ec2:DeleteTags",
             ],
+            caution,
             risks: risks::of_rules,
             ..Self::base("ec2", Phase::Network)
         }
@@ -193,29 +270,23 @@ impl Kind for Rules {
                 .await?;
         }
         if !removed.is_empty() {
-            revoke_where(aws, group, |rule, listed| removed.contains(rule) && mark_of(listed, cluster).is_some())
-                .await?;
+            give_up(aws, group, cluster, |rule, _| removed.contains(rule)).await?;
         }
-        if job.remark || (self.claims_entries && old.rules.iter().any(|rule| self.rules.contains(rule))) {
-            let own = job.mark.owner_tags(&Tags::new());
-            for rule in read(aws, std::slice::from_ref(group)).await? {
-                let is_ours = mark_of(&rule, cluster).is_some()
-                    || (self.claims_entries && self.rules.contains(&Rule::from_listed(&rule)));
-                let tags = ec2::tags(rule.tags());
-                if is_ours && own.iter().any(|(key, value)| tags.get(key) != Some(value)) {
-                    ec2::set_tags(aws, &text(rule.security_group_rule_id()), job.mark.owner_tags(&self.rule_tags))
-                        .await?;
-                }
-            }
+        let takes_present_rules = self.claims_entries && old.rules.iter().any(|rule| self.rules.contains(rule));
+        if !job.remark && !takes_present_rules {
+            return Ok(());
         }
-        Ok(())
+        let has_changed_rules = !added.is_empty() || !removed.is_empty();
+        let borrows = old.entries_of_others.iter().any(|rule| self.rules.contains(rule));
+        match self.mark_rules(aws, job.mark).await {
+            // The rules are as asked. The next run tries the claims alone, and warns if they are denied again.
+            Err(fault) if fault.class == FaultClass::Denied && borrows && has_changed_rules => Ok(()),
+            other => other,
+        }
     }
 
     async fn delete(&self, aws: &Aws, ownership: &Ownership) -> Outcome {
         let Some(ours) = ownership.mark() else { return Ok(()) };
-        let is_ours = |listed: &SecurityGroupRule| {
-            mark_of(listed, &ours.cluster).is_some_and(|mark| mark.cluster_id == ours.cluster_id)
-        };
-        revoke_where(aws, &self.group, |_, listed| is_ours(listed)).await
+        give_up(aws, &self.group, &ours.cluster, |_, mark| mark.cluster_id == ours.cluster_id).await
     }
 }

@@ -21,6 +21,7 @@ impl Kind for SecurityGroup {
 
     fn schema() -> Schema {
         Schema {
+            can_release: true,
             exclusive: true,
             kops_types: &["SecurityGroup"],
             read_actions: &["ec2:DescribeVpcs", "ec2:DescribeSecurityGroups"],
@@ -87,5 +88,9 @@ impl Kind for SecurityGroup {
             rules::revoke_where(aws, &self.id, |rule, _| rule.peer.starts_with("sg-")).await?;
         }
         deleted
+    }
+
+    async fn release(&self, aws: &Aws, cluster: &str) -> Outcome {
+        ec2::release(aws, &self.id, &self.tags, cluster).await
     }
 }

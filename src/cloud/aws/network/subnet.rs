@@ -53,6 +53,7 @@ impl Kind for Subnet {
 
     fn schema() -> Schema {
         Schema {
+            can_release: true,
             exclusive: true,
             overlaps: Some(super::ranges_overlap),
             kops_types: &["Subnet", "RouteTableAssociation"],
@@ -124,5 +125,9 @@ impl Kind for Subnet {
 
     async fn delete(&self, aws: &Aws, _: &Ownership) -> Outcome {
         aws.ec2.delete_subnet().subnet_id(&self.id).send().await.or_gone()
+    }
+
+    async fn release(&self, aws: &Aws, cluster: &str) -> Outcome {
+        ec2::release(aws, &self.id, &self.tags, cluster).await
     }
 }

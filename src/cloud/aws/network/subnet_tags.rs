@@ -1,10 +1,7 @@
 use crate::cloud::aws::ec2;
 use crate::cloud::aws::kind::prelude::*;
-use crate::names::short_hash;
-use crate::resource::{Mark, Record, cluster_tag};
+use crate::resource::{Mark, Record, SHARING_PREFIX, cluster_tag, sharing_tag};
 
-/// Several clusters can share a subnet, so each has a claim tag of its own.
-const CLAIM: &str = "prov/shared/";
 const FIELD: &str = "discovery";
 
 fields! {
@@ -16,8 +13,10 @@ fields! {
     }
 }
 
-fn claim_key(cluster: &str) -> String {
-    format!("{CLAIM}{}", short_hash(cluster, 8))
+/// Whether the cluster made the subnet before its manifest named it by id. Kubernetes finds it by `owned` as well as by
+/// `shared`, and that value must stay, since a delete needs it to release the subnet.
+fn is_own(tags: &Tags, cluster: &str) -> bool {
+    tags.contains_key(&cluster_tag(cluster)) && Ownership::from_tags(tags, cluster).mark().is_some()
 }
 
 async fn current(aws: &Aws, subnet: &str) -> Outcome<Tags> {
@@ -27,7 +26,7 @@ async fn current(aws: &Aws, subnet: &str) -> Outcome<Tags> {
 
 /// Whether any cluster's claim says that prov added the tag, rather than the subnet's owner.
 fn added_by_prov(tags: &Tags, key: &str) -> bool {
-    let mut claims = tags.iter().filter(|(name, _)| name.starts_with(CLAIM));
+    let mut claims = tags.iter().filter(|(name, _)| name.starts_with(SHARING_PREFIX));
     claims.any(|(_, claim)| Record::of_claim(claim).contains(FIELD, key))
 }
 
@@ -57,9 +56,13 @@ impl Kind for SubnetTags {
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
         let subnets = super::subnets(aws, query).await?;
         let seen = subnets.iter().map(|subnet| {
-            let (id, discovery) = (text(subnet.subnet_id()), ec2::tags(subnet.tags()));
+            let id = text(subnet.subnet_id());
+            let mut discovery = ec2::tags(subnet.tags());
+            if is_own(&discovery, &query.cluster) {
+                discovery.insert(cluster_tag(&query.cluster), "shared".into());
+            }
             let ownership =
-                Ownership::from_claim(discovery.get(&claim_key(&query.cluster)).map(String::as_str), &query.cluster);
+                Ownership::from_claim(discovery.get(&sharing_tag(&query.cluster)).map(String::as_str), &query.cluster);
             Seen::new(ownership, Self { id: id.clone(), subnet: id, discovery })
         });
         Ok(seen.collect())
@@ -70,7 +73,7 @@ impl Kind for SubnetTags {
     }
 
     async fn update(&self, aws: &Aws, _: &Self, job: &Job<'_>) -> Outcome {
-        let (tags, key) = (current(aws, &self.subnet).await?, claim_key(&job.mark.cluster));
+        let (tags, key) = (current(aws, &self.subnet).await?, sharing_tag(&job.mark.cluster));
         if let Some(old) = Ownership::from_claim(tags.get(&key).map(String::as_str), &job.mark.cluster).mark() {
             withdraw(aws, &self.subnet, &tags, old, &self.discovery).await?;
         }
@@ -81,7 +84,12 @@ impl Kind for SubnetTags {
             .filter(|key| !tags.contains_key(*key) || added_by_prov(&tags, key))
             .for_each(|key| record.insert(FIELD, key));
         let claim = Mark { record, ..job.mark.clone() }.claim();
-        ec2::set_tags(aws, &self.subnet, self.discovery.clone().into_iter().chain([(key, claim)]).collect()).await
+        let mut written = self.discovery.clone();
+        if is_own(&tags, &job.mark.cluster) {
+            written.remove(&cluster_tag(&job.mark.cluster));
+        }
+        written.insert(key, claim);
+        ec2::set_tags(aws, &self.subnet, written).await
     }
 
     async fn delete(&self, aws: &Aws, ownership: &Ownership) -> Outcome {
@@ -89,6 +97,6 @@ impl Kind for SubnetTags {
             return Ok(());
         };
         withdraw(aws, &self.subnet, &tags, mark, &Tags::new()).await?;
-        ec2::remove_tags(aws, &self.subnet, vec![claim_key(&mark.cluster)]).await
+        ec2::remove_tags(aws, &self.subnet, vec![sharing_tag(&mark.cluster)]).await
     }
 }

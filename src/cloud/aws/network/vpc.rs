@@ -34,6 +34,7 @@ impl Kind for Vpc {
 
     fn schema() -> Schema {
         Schema {
+            can_release: true,
             exclusive: true,
             kops_types: &["VPC", "VPCAmazonIPv6CIDRBlock"],
             read_actions: &["ec2:DescribeVpcs", "ec2:DescribeVpcAttribute"],
@@ -92,5 +93,9 @@ impl Kind for Vpc {
 
     async fn delete(&self, aws: &Aws, _: &Ownership) -> Outcome {
         aws.ec2.delete_vpc().vpc_id(&self.id).send().await.or_gone()
+    }
+
+    async fn release(&self, aws: &Aws, cluster: &str) -> Outcome {
+        ec2::release(aws, &self.id, &self.tags, cluster).await
     }
 }

@@ -49,6 +49,7 @@ impl Kind for VpcCidr {
 
     fn schema() -> Schema {
         Schema {
+            can_release: true,
             marking: Marking::Claim,
             parent: Some("vpc"),
             exclusive: true,
@@ -90,6 +91,10 @@ impl Kind for VpcCidr {
         if let Some(association) = given(&self.association) {
             aws.ec2.disassociate_vpc_cidr_block().association_id(association).send().await.or_gone()?;
         }
+        ec2::remove_tags(aws, &self.vpc, vec![format!("{CLAIM}{}", self.cidr)]).await.or_gone()
+    }
+
+    async fn release(&self, aws: &Aws, _: &str) -> Outcome {
         ec2::remove_tags(aws, &self.vpc, vec![format!("{CLAIM}{}", self.cidr)]).await.or_gone()
     }
 }

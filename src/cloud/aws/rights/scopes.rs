@@ -10,7 +10,7 @@ use crate::cloud::aws::dns::claim_name;
 use crate::cloud::aws::iam::oidc_provider::resource_name;
 use crate::cloud::aws::partition;
 use crate::cloud::aws::storage::tenant::READ_TAGS;
-use crate::resource::{Phase, cluster_tag};
+use crate::resource::{Phase, cluster_tag, sharing_tag};
 use crate::value::field;
 
 /// The calls that make a resource, with its tags.
@@ -124,6 +124,7 @@ impl Needs {
             _ => [self.of_phases(duty)].into_iter().chain(self.first_tagging(duty, action)).collect(),
         };
         scopes.extend(self.surroundings(duty, action));
+        scopes.extend(self.without_cluster_tag(duty, action));
         self.within_boundary(duty, action, scopes)
     }
 
@@ -153,6 +154,23 @@ impl Needs {
             ])),
             _ => None,
         })
+    }
+
+    /// Tagging what lacks the cluster's tag: a volume that has lost it, and another cluster's rule that this one needs.
+    fn without_cluster_tag(&self, duty: &Duty, action: &str) -> Option<Scope> {
+        let has_shared_group = || duty.own().any(|rules| *field(rules, "claims_entries") == false.into());
+        match (duty.schema.kind, action) {
+            ("aws.volume", "ec2:CreateTags") => {
+                let scope = Scope::on([self.arn("ec2", "volume/*")])?;
+                Some(scope.and("StringEquals", "aws:ResourceTag/KubernetesCluster", self.cluster.as_str()))
+            }
+            ("aws.security_group_rules", "ec2:CreateTags" | "ec2:DeleteTags") if has_shared_group() => {
+                let scope = Scope::on([self.arn("ec2", "security-group-rule/*")])?;
+                let scope = scope.and("ForAllValues:StringEquals", "aws:TagKeys", vec![sharing_tag(&self.cluster)]);
+                Some(scope.and("Null", "aws:TagKeys", "false"))
+            }
+            _ => None,
+        }
     }
 
     fn within_boundary(&self, duty: &Duty, action: &str, scopes: Vec<Scope>) -> Vec<Scope> {

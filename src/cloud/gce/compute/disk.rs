@@ -81,7 +81,8 @@ impl Kind for Disk {
     }
 
     async fn update(&self, gce: &Gce, old: &Self, job: &Job<'_>) -> Outcome {
-        if self.size != old.size {
+        // Someone may have grown it by hand, and it cannot shrink.
+        if self.size > old.size {
             gce.invoke(&old.id, "resize", json!({"sizeGb": self.size.to_string()})).await?;
         }
         gce.relabel(&old.id, &old.labels, &self.labels, job).await

@@ -51,6 +51,7 @@ impl Kind for ServiceAccount {
 
     fn schema() -> Schema {
         Schema {
+            can_release: true,
             check: check_name,
             risks,
             kops_types: &["ServiceAccount", "ProjectIAMBinding"],
@@ -122,5 +123,10 @@ impl Kind for ServiceAccount {
         Policy::edit(gce, Holder::Project, |policy| self.roles.iter().for_each(|role| policy.set(role, &name, false)))
             .await?;
         gce.send(Api::Iam.delete(self.address(gce))).await.or_gone()
+    }
+
+    async fn release(&self, gce: &Gce) -> Outcome {
+        let body = json!({"serviceAccount": {"description": ""}, "updateMask": "description"});
+        gce.send(Api::Iam.patch(self.address(gce), body)).await.or_gone()
     }
 }

@@ -6,7 +6,7 @@ fields! {
         /// Its email address.
         id: String => output,
         /// The same, or `default` for that of Compute Engine.
-        name: String => required key,
+        name: String => required key refers(&["gce.service_account"]),
     }
 }
 

@@ -1,11 +1,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::object::{Object, read_folders};
-use super::{bucket, download};
+use super::{bucket, download, listing};
 use crate::cloud::gce::iam::policy::{Holder, Policy, member};
 use crate::cloud::gce::kind::prelude::*;
 use crate::names::short_hash;
-use crate::resource::Danger;
+use crate::resource::{Danger, FaultClass};
 use crate::value::{Map, field};
 
 const READER: &str = "roles/storage.objectViewer";
@@ -13,6 +13,8 @@ const WRITER: &str = "roles/storage.objectUser";
 const VIEWER_ROLES: [&str; 2] = ["roles/storage.legacyBucketReader", "roles/storage.legacyObjectReader"];
 /// Creates, lists and deletes, and reads nothing. A bucket with ACLs takes no condition, so it has nothing narrower.
 pub const ACL_WRITER: &str = "roles/storage.legacyBucketWriter";
+/// Where the models put the marks of all clusters in a bucket.
+const MARKERS: &str = "**/machines/*/access/*";
 
 fields! {
     /// A service account's access to folders of a bucket. With uniform access, that is a binding limited to them.
@@ -37,7 +39,7 @@ struct Note {
     account: String,
     reads: Vec<String>,
     writes: Vec<String>,
-    /// prov gave the account [`ACL_WRITER`], and so takes it away again.
+    /// prov gave the account [`ACL_WRITER`], and so takes it away again once no cluster needs it.
     binds_writer: bool,
 }
 
@@ -100,6 +102,39 @@ impl Access {
     async fn note(&self, gce: &Gce) -> Outcome<Note> {
         let stored = download(gce, &self.bucket, &self.marker(false).key()).await?;
         Ok(stored.and_then(|(content, _)| serde_json::from_slice(&content).ok()).unwrap_or_default())
+    }
+
+    /// The notes of other clusters that write to the bucket as this account, and so rely on the same [`ACL_WRITER`].
+    async fn other_writers(&self, gce: &Gce, account: &str) -> Outcome<Vec<Note>> {
+        let listed = gce.pages(listing(&self.bucket, "").with("matchGlob", MARKERS), "items").await.or_absent()?;
+        let mut notes = Vec::new();
+        for key in
+            listed.iter().flatten().map(|object| object["name"].text()).filter(|key| *key != self.marker(false).key())
+        {
+            notes.extend(match download(gce, &self.bucket, &key).await {
+                // What cannot be read may be a writer's.
+                Err(fault) if fault.class == FaultClass::Denied => {
+                    Some(Note { account: account.to_owned(), writes: vec![key], ..Note::default() })
+                }
+                stored => stored?.and_then(|(content, _)| serde_json::from_slice::<Note>(&content).ok()),
+            });
+        }
+        notes.retain(|note| note.account == account && !note.writes.is_empty());
+        Ok(notes)
+    }
+
+    /// Takes away what the note says was given, but leaves a binding that another cluster needs.
+    async fn withdraw(&self, gce: &Gce, mut note: Note) -> Outcome {
+        note.binds_writer = note.binds_writer && self.other_writers(gce, &note.account).await?.is_empty();
+        Policy::edit(gce, Holder::Bucket(&self.bucket), |policy| self.revoke(policy, &note)).await
+    }
+
+    /// Whether the binding is prov's to remove: it is about to make it, or has made it for another cluster.
+    async fn would_bind_writer(&self, gce: &Gce) -> Outcome<bool> {
+        if !self.is_writer(&Policy::read(gce, Holder::Bucket(&self.bucket)).await?) {
+            return Ok(true);
+        }
+        Ok(self.other_writers(gce, &self.account).await?.iter().any(|note| note.binds_writer))
     }
 
     fn revoke(&self, policy: &mut Policy, note: &Note) {
@@ -178,9 +213,9 @@ impl Kind for Access {
         let needs_writer = !is_uniform && !self.writes.is_empty();
         let keeps_writer = needs_writer && note.binds_writer && note.account == self.account;
         if note.binds_writer && !keeps_writer {
-            Policy::edit(gce, holder, |policy| self.revoke(policy, &note)).await?;
+            self.withdraw(gce, note).await?;
         }
-        let binds_writer = keeps_writer || (needs_writer && !self.is_writer(&Policy::read(gce, holder).await?));
+        let binds_writer = keeps_writer || (needs_writer && self.would_bind_writer(gce).await?);
         self.marker(binds_writer).put(gce, job).await?;
         let grant = |policy: &mut Policy| match is_uniform {
             _ if self.is_granted(policy, is_uniform) => {}
@@ -198,8 +233,7 @@ impl Kind for Access {
     }
 
     async fn delete(&self, gce: &Gce, _: &Ownership) -> Outcome {
-        let note = self.note(gce).await?;
-        Policy::edit(gce, Holder::Bucket(&self.bucket), |policy| self.revoke(policy, &note)).await.or_gone()?;
+        self.withdraw(gce, self.note(gce).await?).await.or_gone()?;
         self.marker(false).erase(gce).await
     }
 }

@@ -1,0 +1,85 @@
+//! Revision files that are newer than the record, as after an older `cluster.json` has been restored.
+//!
+//! The record says where to look for what no tag search finds. For whatever was made after it was written, only these
+//! files can.
+
+use super::{ClusterRecord, RESTORE, RevisionContent, Store, revision};
+use crate::diag::Diagnostic;
+use crate::names::short_hash;
+
+/// Starts the name of a copy of such a file, whose number a later revision has taken.
+const SET_ASIDE: &str = "unlisted-";
+
+pub struct UnlistedRevision {
+    /// Where the file is, for messages.
+    pub path: String,
+    pub content: Result<RevisionContent, Diagnostic>,
+}
+
+fn next_number(record: &ClusterRecord) -> u64 {
+    record.revisions.last().map_or(1, |latest| latest.number + 1)
+}
+
+impl Store {
+    pub async fn unlisted_revisions(&self, record: &ClusterRecord) -> Result<Vec<UnlistedRevision>, Diagnostic> {
+        let folder = revision::folder(&record.name);
+        let is_unlisted = |key: &&String| {
+            let name = key.strip_prefix(&folder).and_then(|file| file.strip_suffix(".json")).unwrap_or_default();
+            name.starts_with(SET_ASIDE) || name.parse().is_ok_and(|number: u64| number >= next_number(record))
+        };
+        let keys = self.backend.list(&folder).await.map_err(|error| self.failure("list", &folder, error))?;
+        let mut unlisted = Vec::new();
+        for key in keys.iter().filter(is_unlisted) {
+            let path = self.path(key);
+            let content = match self.backend.get(key).await {
+                Ok(Some((content, _))) => super::decode(&content, &path, u64::MAX, RESTORE),
+                Ok(None) => continue,
+                Err(error) => Err(self.failure("read", key, error)),
+            };
+            unlisted.push(UnlistedRevision { path, content });
+        }
+        Ok(unlisted)
+    }
+
+    /// Copies the unlisted file that the record's next revision would be written over. A run of one phase, or one that is
+    /// denied a read, has not found all that the file tells of.
+    ///
+    /// A run that died may have left the file for the very configuration that the record has now, and that tells nothing.
+    pub async fn set_unlisted_revision_aside(&self, record: &ClusterRecord) -> Result<(), Diagnostic> {
+        let folder = revision::folder(&record.name);
+        let key = format!("{folder}{}.json", next_number(record));
+        let found = self.backend.get(&key).await.map_err(|error| self.failure("read", &key, error))?;
+        let Some((content, _)) = found else { return Ok(()) };
+        let Ok(stored) = serde_json::from_slice::<serde_json::Value>(&content) else { return Ok(()) };
+        let present = serde_json::json!(RevisionContent::of(record, Default::default()));
+        if ["manifests", "overlays", "featureFlags", "defaults"].iter().all(|part| stored[part] == present[part]) {
+            return Ok(());
+        }
+        self.overwrite(&format!("{folder}{SET_ASIDE}{}.json", short_hash(&stored.to_string(), 16)), &content).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::Folder;
+
+    #[tokio::test]
+    async fn an_unlisted_revision_is_found_even_after_its_number_is_taken() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::new(Box::new(Folder::new(folder.path().into())), "state".into(), false);
+        let record = ClusterRecord::new("a.io");
+        assert!(store.unlisted_revisions(&record).await.unwrap().is_empty());
+
+        let mut newer = record.clone();
+        newer.feature_flags.insert("Newer".into(), true);
+        store.save_revision("a.io", 1, &RevisionContent::of(&newer, Default::default())).await.unwrap();
+        store.set_unlisted_revision_aside(&newer).await.unwrap();
+        assert_eq!(store.unlisted_revisions(&record).await.unwrap().len(), 1);
+
+        store.set_unlisted_revision_aside(&record).await.unwrap();
+        store.save_revision("a.io", 1, &RevisionContent::of(&record, Default::default())).await.unwrap();
+        let unlisted = store.unlisted_revisions(&record).await.unwrap();
+        assert!(unlisted.into_iter().any(|revision| revision.content.unwrap().feature_flags.contains_key("Newer")));
+    }
+}
