@@ -34,6 +34,7 @@ mod revisions;
 mod rights;
 mod safety;
 mod saved_plans;
+mod sequences;
 mod snapshots;
 mod spellings;
 mod stacks;
