@@ -9,11 +9,12 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 use prov::diag::Source;
-use prov::exec::{Event, Execution, Observer, Runner, Timing};
-use prov::ops::{Customization, Draft, RunOptions, merge_for_update};
+use prov::exec::{Event, Execution, Observer, Runner};
+use prov::ops::config::{Desired, Draft};
+use prov::ops::{Customization, RunOptions};
 use prov::plan::{self, Goal, Inventory, Plan, Request};
-use prov::resource::{Cloud, Compare, Found, Outcome, Ownership, Phase, Query, Role, Schema, Status, Write, compare};
-use prov::store::ClusterRecord;
+use prov::record::ClusterRecord;
+use prov::resource::{Cloud, Compare, Found, Outcome, Ownership, Query, Role, Schema, Status, Write, compare};
 use prov::value::{Map, field};
 
 const RUNS: usize = 5;
@@ -89,12 +90,12 @@ fn input(shape: &str, tasks: usize) -> (String, String) {
     )
 }
 
-fn plan(draft: &Draft, resources: Vec<Found>) -> Plan {
-    let Draft { record, configuration, policy } = draft;
+fn plan(desired: &Desired, resources: Vec<Found>) -> Plan {
+    let Desired { draft: Draft { record, .. }, configuration, policy, .. } = desired;
     let (graph, owner, none) = (&configuration.graph, &record.owner(), &BTreeSet::new());
     let (goal, consent, settled) = (Goal::Converge, Default::default(), &BTreeSet::new());
     // A run asks this too, before it reads.
-    std::hint::black_box(plan::wanted(graph, &configuration.catalog, &record.locators));
+    std::hint::black_box(plan::wanted(graph, &configuration.catalog, &desired.locators()));
     let request = Request {
         goal,
         graph,
@@ -105,6 +106,7 @@ fn plan(draft: &Draft, resources: Vec<Found>) -> Plan {
         left_alone: none,
         settled,
         retired: &BTreeMap::new(),
+        memories: &BTreeMap::new(),
     };
     plan::plan(&request, &Inventory { resources, ..Inventory::default() })
 }
@@ -121,36 +123,26 @@ async fn measure(shape: &str, tasks: usize) -> [f64; 7] {
     let ((manifest, overlay), folder) = (input(shape, tasks), tempfile::tempdir().unwrap());
     std::fs::write(folder.path().join("more.yaml"), overlay).unwrap();
     let options = RunOptions {
-        goal: Goal::Converge,
-        phases: Phase::ALL.into(),
         applying: true,
-        overrides: BTreeMap::new(),
-        consent: Default::default(),
-        timing: Timing::default(),
         customization: Customization { overlays: Some(vec![folder.path().into()]), ..Default::default() },
-        identity: Default::default(),
-        motive: Default::default(),
-        holds_workers: false,
-        connections: Default::default(),
-        interrupt: Default::default(),
+        ..RunOptions::default()
     };
     let mut clock = Instant::now();
     let mut lap = || std::mem::replace(&mut clock, Instant::now()).elapsed().as_secs_f64();
 
     let given = prov::spec::parse_manifests(&Source::new("cluster.yaml", manifest), false).unwrap();
-    let mut record = ClusterRecord::new(&given[0].name);
-    merge_for_update(&mut record, &given);
-    let draft = Draft::new(record, &given, &options).unwrap_or_else(|errors| panic!("{errors}"));
-    let (expanding, graph) = (lap(), &draft.configuration.graph);
+    let draft = Draft::of(ClusterRecord::new(&given[0].name)).with_files(&given);
+    let desired = Desired::new(draft, &options).unwrap_or_else(|errors| panic!("{errors}"));
+    let (expanding, graph) = (lap(), &desired.configuration.graph);
 
     let lookups = graph.tasks().filter(|task| task.schema.role == Role::Lookup);
     let lookups: BTreeMap<_, _> = lookups.map(|task| (&task.spec, task)).collect();
     let theirs: Vec<_> =
         lookups.values().map(|task| made(&task.schema, &task.id, &task.spec, Ownership::Unmarked)).collect();
-    let first = plan(&draft, theirs.clone());
+    let first = plan(&desired, theirs.clone());
     let (planning, peak, cloud) = (lap(), peak_megabytes(), &InstantCloud(Mutex::new(theirs)));
 
-    let (owner, runner) = (&draft.record.owner(), &Runner::new(options.timing, Default::default()));
+    let (owner, runner) = (&desired.draft.record.owner(), &Runner::new(options.timing, Default::default()));
     let execution =
         Execution { plan: &first, graph, owner, surroundings: &BTreeMap::new(), cloud, runner, observer: cloud };
     assert!(first.blockers.is_empty() && execution.run().await.is_complete(), "{:?}", first.blockers);
@@ -158,7 +150,7 @@ async fn measure(shape: &str, tasks: usize) -> [f64; 7] {
     drop(first);
 
     lap();
-    let second = plan(&draft, std::mem::take(&mut cloud.0.lock().unwrap()));
+    let second = plan(&desired, std::mem::take(&mut cloud.0.lock().unwrap()));
     assert!(!second.has_changes() && second.blockers.is_empty());
     [graph.tasks().len() as f64, expanding, planning, peak, running, lap(), peak_megabytes()]
 }

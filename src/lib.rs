@@ -19,6 +19,7 @@ pub mod names;
 pub mod ops;
 pub mod plan;
 pub mod plugin;
+pub mod record;
 pub mod resource;
 pub mod roll;
 mod sealing;

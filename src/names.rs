@@ -5,6 +5,10 @@ use sha2::{Digest, Sha256};
 /// Begins a stack's name wherever stacks and clusters stand together. No cluster's name holds a `/`.
 pub const STACK: &str = "stack/";
 
+pub fn is_stack(owner: &str) -> bool {
+    owner.starts_with(STACK)
+}
+
 /// `cluster` or `stack`, and its own name.
 pub fn noun_and_name(owner: &str) -> (&'static str, &str) {
     owner.strip_prefix(STACK).map_or(("cluster", owner), |name| ("stack", name))

@@ -6,24 +6,15 @@ use std::time::Duration;
 
 use clap::{Args, Parser, ValueEnum};
 
-use super::global::{Global, kops_variable, variable};
-use super::interrupt::Interrupt;
+use super::global::{Global, kops_variable};
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::exec::Timing;
 use crate::names::{STACK, quoted};
-use crate::ops::revisions::Motive;
 use crate::ops::saved_plan::Input;
 use crate::ops::{self, RunOptions};
 use crate::plan::{Consent, Goal};
 use crate::resource::{Lifecycle, Phase};
 use crate::spec::{Manifest, ManifestKind, read_manifests};
-
-/// Who runs this, as `user@host`. In a pipeline, the user is the one who set it off.
-pub fn author() -> String {
-    let user = ["GITHUB_ACTOR", "GITLAB_USER_LOGIN", "USER"].into_iter().find_map(variable);
-    let host = variable("HOSTNAME").or_else(|| Some(std::fs::read_to_string("/etc/hostname").ok()?.trim().to_owned()));
-    [user, host].map(|name| name.unwrap_or("unknown".into())).join("@")
-}
 
 #[derive(Args)]
 pub struct Files {
@@ -119,7 +110,7 @@ pub struct Planning {
     pub detailed_exitcode: bool,
     /// Check the rights and quotas that the changes need, and stop before any write if one is short
     #[arg(long)]
-    pub preflight: bool,
+    preflight: bool,
     /// Draw the apply, with its retries and critical path, as an HTML page
     #[arg(long, value_name = "FILE", requires = "yes")]
     pub timeline: Option<PathBuf>,
@@ -132,9 +123,6 @@ pub struct Planning {
     /// The longest wait between tries
     #[arg(long, default_value = "10s", value_name = "TIME", value_parser = parse_duration)]
     wait_after_all_tasks_failed: Duration,
-    /// How long to wait for another run that holds the cluster's lock [default: not at all]
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
-    lock_timeout: Option<Duration>,
     /// How many tasks run at once
     #[arg(long, default_value_t = 32, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     concurrency: u16,
@@ -185,64 +173,36 @@ impl Scope {
     }
 
     /// Those of a preview of an update, with these phases and lifecycles.
-    pub fn options(&self, global: &Global, interrupt: &Interrupt) -> Result<RunOptions, Diagnostic> {
-        let mut options = RunOptions { overrides: self.overrides()?, ..Self::everything(global, interrupt)? };
+    pub fn options(&self, global: &Global) -> Result<RunOptions, Diagnostic> {
+        let mut options = RunOptions { overrides: self.overrides()?, ..global.options()? };
         if self.names_phases() {
             let addons = self.phase.contains(&Phase::Cluster).then_some(Phase::Addons);
             options.phases = self.phase.iter().copied().chain(addons).collect();
         }
         Ok(options)
     }
-
-    /// Those of a preview of all phases, for a command that takes no lifecycles.
-    pub fn everything(global: &Global, interrupt: &Interrupt) -> Result<RunOptions, Diagnostic> {
-        Ok(RunOptions {
-            goal: Goal::Converge,
-            phases: Phase::ALL.into(),
-            applying: false,
-            overrides: BTreeMap::new(),
-            consent: Consent::default(),
-            timing: Timing::default(),
-            customization: global.customization(),
-            identity: global.identity()?,
-            motive: Motive::default(),
-            holds_workers: false,
-            connections: Default::default(),
-            interrupt: interrupt.token.clone(),
-        })
-    }
 }
 
 impl Planning {
-    /// Those of a plain `--yes`, for a command that applies as a part of its work.
-    pub fn applying() -> Self {
+    /// Those of a command that has none of these flags but perhaps `--yes`, and that updates as a part of its work.
+    pub fn plain(yes: bool) -> Self {
         #[derive(Parser)]
         struct Defaults {
             #[command(flatten)]
             planning: Planning,
         }
-        Defaults::parse_from(["prov", "--yes"]).planning
+        Self { yes, ..Defaults::parse_from(["prov"]).planning }
     }
 
-    /// How long to wait for the lock, if the command needs it.
-    pub fn patience(&self) -> Option<Duration> {
-        self.yes.then(|| self.lock_timeout.unwrap_or_default())
-    }
-
-    pub fn options(
-        &self,
-        goal: Goal,
-        consent: Consent,
-        global: &Global,
-        interrupt: &Interrupt,
-    ) -> Result<RunOptions, Diagnostic> {
+    pub fn options(&self, goal: Goal, consent: Consent, global: &Global) -> Result<RunOptions, Diagnostic> {
         self.timeline.as_deref().map_or(Ok(()), |path| ops::check_writable(path, super::output::Timeline::TITLE))?;
         let timing = Timing {
             max_task_duration: self.max_task_duration,
             max_wait: self.wait_after_all_tasks_failed,
             concurrency: self.concurrency.into(),
         };
-        let motive = Motive { author: author(), message: self.message.clone().unwrap_or_default() };
-        Ok(RunOptions { goal, applying: self.yes, consent, timing, motive, ..self.scope.options(global, interrupt)? })
+        let mut options = self.scope.options(global)?;
+        options.motive.message = self.message.clone().unwrap_or_default();
+        Ok(RunOptions { goal, applying: self.yes, consent, timing, preflight: self.preflight, ..options })
     }
 }

@@ -3,21 +3,23 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use clap::{ArgAction, Args, ValueEnum};
 
+use super::environment::{author, variable};
+use super::interrupt::Interrupt;
 use super::output;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::names::quoted;
-use crate::ops::{self, Customization, Identity};
-use crate::store::{ClusterRecord, Store};
+use crate::ops::workflow::Locking;
+use crate::ops::{self, Customization, Identity, RunOptions};
+use crate::record::{ClusterRecord, Motive};
+use crate::store::Store;
 
 const KOPS_STORE: &str = "KOPS_STATE_STORE";
-
-/// An empty variable counts as unset: that is what a pipeline's missing setting looks like.
-pub fn variable(name: &str) -> Option<String> {
-    std::env::var_os(name).map(|value| value.to_string_lossy().into_owned()).filter(|value| !value.is_empty())
-}
+/// How long a command that changes only the store waits for a run that is under way.
+const STORE_LOCK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// Reads one of kops's variables, and tells the user. Call it only where neither prov's flag nor its variable is set.
 pub fn kops_variable(name: &str) -> Option<String> {
@@ -49,12 +51,17 @@ pub struct Global {
     /// A role to assume, or on GCE a service account to impersonate, for everything, in place of `spec.prov.roles`; `none` assumes none [env: PROV_ROLE_ARN, KOPS_AWS_ROLE_ARN]
     #[arg(long, global = true, value_name = "ARN")]
     role_arn: Option<Identity>,
+    /// How long to wait for another run that holds the cluster's lock [default: not at all; 30m for a command that changes only the state store]
+    #[arg(long, global = true, value_name = "TIME", value_parser = humantime::parse_duration)]
+    lock_timeout: Option<Duration>,
     /// `json` turns progress, warnings and errors into one JSON event on each line of stderr
     #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
     pub log_format: LogFormat,
     /// Log what happens; repeat for more [env: RUST_LOG]
     #[arg(short, long, global = true, action = ArgAction::Count)]
     pub verbose: u8,
+    #[arg(skip)]
+    pub interrupt: Interrupt,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -92,7 +99,7 @@ impl Global {
         if let Some(location) = self.named_store() {
             return Some(location);
         }
-        if variable(KOPS_STORE).is_some() && ops::manage::default_store_holds(owner) {
+        if variable(KOPS_STORE).is_some() && ops::default_store_holds(owner) {
             note_once(format!("Not using {KOPS_STORE} for the {}: the default state store holds it.", quoted(owner)));
             return None;
         }
@@ -180,6 +187,43 @@ impl Global {
     /// The store, and the record of the named cluster in it.
     pub async fn stored(&self, argument: Option<&String>) -> Result<(Store, ClusterRecord), Diagnostics> {
         self.load(&self.required_cluster(argument)?).await
+    }
+
+    /// Those of a preview of all phases, with no lifecycle overrides.
+    pub fn options(&self) -> Result<RunOptions, Diagnostic> {
+        Ok(RunOptions {
+            customization: self.customization(),
+            identity: self.identity()?,
+            motive: Motive { author: author(), message: String::new() },
+            interrupt: self.interrupt.token.clone(),
+            ..RunOptions::default()
+        })
+    }
+
+    /// For a command that changes the cloud, if `yes`. A preview takes no lock.
+    pub fn locking(&self, yes: bool) -> Option<Locking<'_>> {
+        yes.then(|| self.locking_within(Duration::ZERO))
+    }
+
+    /// For a command that changes only the state store.
+    pub fn store_locking(&self) -> Locking<'_> {
+        self.locking_within(STORE_LOCK_TIMEOUT)
+    }
+
+    fn locking_within(&self, default_timeout: Duration) -> Locking<'_> {
+        let timeout = self.lock_timeout.unwrap_or(default_timeout);
+        let outlook = if timeout.is_zero() {
+            "waiting to see whether that run is alive".to_owned()
+        } else {
+            format!("waiting up to {} for that run to end", humantime::format_duration(timeout))
+        };
+        Locking {
+            holder: format!("{} (process {})", author(), std::process::id()),
+            timeout,
+            stop: self.interrupt.token.clone(),
+            on_wait: Box::new(move |other| output::note(&format!("The lock is held by {other}; {outlook}."))),
+            on_hold: Box::new(|| self.interrupt.begin_writing()),
+        }
     }
 
     pub fn customization(&self) -> Customization {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Arg, Command, CommandFactory, Parser};
 
-use super::Cli;
+use super::program::Cli;
 
 fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -68,7 +68,7 @@ fn every_command_in_the_manual_is_one_that_prov_takes() {
             .filter(|block| block.starts_with("sh\n") || block.starts_with("bash\n"));
         for line in blocks.flat_map(str::lines).filter(|line| line.starts_with("prov ")) {
             let words = shlex::split(line).unwrap().into_iter().take_while(|word| !word.starts_with(['|', '>', '&']));
-            let words = super::spellings::normalized(words.map(Into::into));
+            let words = super::spellings::normalized(words.map(Into::into), Cli::command);
             Cli::try_parse_from(words).map(drop).unwrap_or_else(|error| panic!("{}: {line}\n{error}", page.display()));
             count += 1;
         }

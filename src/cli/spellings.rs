@@ -2,15 +2,13 @@
 
 use std::ffi::OsString;
 
-use clap::{Arg, ArgAction, Command, CommandFactory};
+use clap::{Arg, ArgAction, Command};
 
-use super::Cli;
-
-/// The arguments, the program's name included, as clap must see them.
-pub fn normalized(arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
+/// The arguments, the program's name included, as clap must see them. `definition` gives the flags.
+pub fn normalized(arguments: impl Iterator<Item = OsString>, definition: fn() -> Command) -> Vec<OsString> {
     let arguments = with_counted_verbosity(arguments);
     if arguments.iter().any(|argument| assigned_boolean(argument).is_some()) {
-        return with_bare_switches(arguments);
+        return with_bare_switches(arguments, definition());
     }
     arguments
 }
@@ -41,8 +39,7 @@ fn find_flag<'a>(command: &'a Command, word: &str) -> Option<&'a Arg> {
 /// Turns `--switch=true` into `--switch`, and drops `--switch=false`. As in kops, the last mention of a switch counts.
 ///
 /// Were switches declared to take a value instead, clap would count `--yes=false` as a conflict with `--dry-run`.
-fn with_bare_switches(arguments: Vec<OsString>) -> Vec<OsString> {
-    let mut root = Cli::command();
+fn with_bare_switches(arguments: Vec<OsString>, mut root: Command) -> Vec<OsString> {
     root.build();
     let mut command = &root;
     let mut arguments = arguments.into_iter();
@@ -98,8 +95,12 @@ fn with_counted_verbosity(arguments: impl Iterator<Item = OsString>) -> Vec<OsSt
 
 #[cfg(test)]
 mod tests {
+    use clap::CommandFactory;
+
+    use crate::cli::program::Cli;
+
     fn normalized(words: &str) -> String {
-        super::normalized(words.split(' ').map(Into::into)).join(" ".as_ref()).into_string().unwrap()
+        super::normalized(words.split(' ').map(Into::into), Cli::command).join(" ".as_ref()).into_string().unwrap()
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::ops::Run;
+use crate::ops::run::Run;
 use crate::plan::{Action, Cause, Step};
 use crate::resource::OnChange;
 use crate::spec::{Autonomy, Manifest};
@@ -48,7 +48,7 @@ pub struct Gate {
 }
 
 pub fn is_lost(run: &Run<'_>, step: &Step) -> bool {
-    step.action == Action::Create && run.record.last_applied.contains_key(&step.id)
+    step.action == Action::Create && run.record().cache().last_applied.contains_key(&step.id)
 }
 
 /// Whether it is replaced only because it must point at something that is made again.
@@ -61,7 +61,7 @@ fn follows(step: &Step, remade: &BTreeSet<&str>) -> bool {
 
 /// Whether it only clears away what an earlier change has put something else in place of.
 fn is_tidying(run: &Run<'_>, step: &Step) -> bool {
-    let is_retired = |id: &str| run.record.retired.iter().any(|retired| retired.resources.contains(id));
+    let is_retired = |id: &str| run.record().progress().retired.iter().any(|retired| retired.resources.contains(id));
     match step.action {
         Action::Replace => step.schema.lingers,
         _ => step.id.contains('#') || step.found.as_ref().is_some_and(|found| is_retired(found.id())),
@@ -80,14 +80,14 @@ fn size(value: &Value) -> usize {
 /// What the run would take away, as a file that is cut short would make it do.
 pub fn removals(run: &Run<'_>) -> Vec<String> {
     let mut removals = Gate::of(run, &Autonomy { allow_data_loss: true, ..Autonomy::default() }).changes;
-    for step in run.plan.steps.iter().filter(|step| step.action == Action::Update) {
+    for step in run.plan().steps.iter().filter(|step| step.action == Action::Update) {
         let asked = step.changes.iter().filter(|change| step.causes.get(&change.field) != Some(&Cause::Drift));
         let shrunk = asked.filter(|change| change.to.is_known() && size(&change.to) < size(&change.from));
         removals.extend(shrunk.map(|change| format!("take from the `{}` of `{}`", change.field, step.id)));
     }
     // To forget a lost resource would let it be made again unasked.
-    let planned: BTreeSet<&String> = run.plan.steps.iter().map(|step| &step.id).collect();
-    let forgotten = run.record.last_applied.keys().filter(|id| !planned.contains(id));
+    let planned: BTreeSet<&String> = run.plan().steps.iter().map(|step| &step.id).collect();
+    let forgotten = run.record().cache().last_applied.keys().filter(|id| !planned.contains(id));
     removals.extend(forgotten.map(|id| format!("forget `{id}`")));
     removals
 }
@@ -95,7 +95,7 @@ pub fn removals(run: &Run<'_>) -> Vec<String> {
 impl Gate {
     pub fn of(run: &Run<'_>, allowed: &Autonomy) -> Self {
         let (mut gate, mut remade) = (Self::default(), BTreeSet::new());
-        for step in &run.plan.steps {
+        for step in &run.plan().steps {
             let (id, holds_data, is_lost) = (&step.id, step.schema.holds_data, is_lost(run, step));
             let is_remade = is_lost || follows(step, &remade);
             remade.extend(is_remade.then_some(id.as_str()));
@@ -118,7 +118,7 @@ impl Gate {
                 gate.held.insert(id.clone(), "waits for approval".into());
             }
         }
-        gate.hold_dependants(&run.plan.steps);
+        gate.hold_dependants(&run.plan().steps);
         gate
     }
 

@@ -2,12 +2,15 @@
 
 mod endpoints;
 mod gate;
+mod job;
 mod queue;
 mod reconcile;
 mod resource;
+mod review;
 pub mod source;
 pub mod status;
 mod tracker;
+mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -18,12 +21,12 @@ use futures::stream::{FuturesUnordered, StreamExt};
 pub use queue::Pace;
 use queue::{Next, Queue};
 pub use reconcile::Reconciler;
-use reconcile::Verdict;
 use source::{Event, Object};
 use status::Stage;
 use tokio::time::{Instant, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 use tracker::Tracker;
+use verdict::Verdict;
 
 use crate::diag::Diagnostic;
 

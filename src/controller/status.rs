@@ -120,7 +120,9 @@ async fn read<T: DeserializeOwned>(store: &Store, folder: &str, name: &str) -> R
     let key = key(folder, name)?;
     let found = store.backend.get(&key).await.map_err(|error| store.failure("read", &key, error))?;
     let help = "remove it; a controller writes its status anew, and asks again for approvals";
-    found.map(|(content, _)| crate::store::decode(&content, &store.path(&key), FORMAT_VERSION, help)).transpose()
+    found
+        .map(|(content, _)| crate::record::decode_versioned(&content, &store.path(&key), FORMAT_VERSION, help))
+        .transpose()
 }
 
 async fn write(store: &Store, folder: &str, name: &str, content: &impl Serialize) -> Result<(), Diagnostic> {
@@ -196,7 +198,7 @@ mod tests {
     #[test]
     fn format_1_opens_whole() {
         let text = include_str!("../../tests/fixtures/status-v1.json");
-        let status: Status = crate::store::decode(text.as_bytes(), "f", FORMAT_VERSION, "").unwrap();
+        let status: Status = crate::record::decode_versioned(text.as_bytes(), "f", FORMAT_VERSION, "").unwrap();
         assert_eq!(serde_json::to_value(status).unwrap(), serde_json::from_str::<serde_json::Value>(text).unwrap());
     }
 }

@@ -13,7 +13,8 @@ use super::source::{Object, Source};
 use super::status::{self, Request, Resource, Stage, Status, Transition};
 use crate::diag::Diagnostic;
 use crate::exec::{Event, Observer};
-use crate::ops::Run;
+use crate::graph::Outputs;
+use crate::ops::run::Run;
 use crate::plan::{Action, Plan, Step, Verb};
 use crate::resource::Status as Condition;
 use crate::store::Store;
@@ -142,7 +143,7 @@ impl Tracker {
     /// Takes each resource's state from a plan, of which `gate` holds a part back.
     pub fn observe(&self, run: &Run<'_>, gate: &Gate) {
         let mut seen = BTreeSet::new();
-        for step in &run.plan.steps {
+        for step in &run.plan().steps {
             let fields = || step.changes.iter().map(|change| change.field.as_str()).collect::<Vec<_>>().join(", ");
             let note = || if step.note.is_empty() { format!("differs in {}", fields()) } else { step.note.clone() };
             let condition = step.found.as_ref().map(|found| &found.status);
@@ -164,15 +165,15 @@ impl Tracker {
         let gone: Vec<String> =
             self.status().resources.keys().filter(|id| !seen.contains(id.as_str())).cloned().collect();
         gone.iter().for_each(|id| self.put(id, None));
-        let warnings = run.warnings();
+        let warnings = &run.verdict().warnings;
         let warnings = warnings.iter().take(WARNING_LIMIT).map(|warning| printable(&warning.to_string()));
         self.set(|status| &mut status.warnings, warnings.collect());
     }
 
     /// Notes the ids of what the run has made.
-    pub fn learn_ids(&self, plan: &Plan) {
+    pub fn learn_ids(&self, outputs: &Outputs) {
         for (task, resource) in &mut self.status.borrow_mut().resources {
-            if let Some(id) = plan.outputs.get(task).and_then(|values| values.get("id")?.as_str()) {
+            if let Some(id) = outputs.get(task).and_then(|values| values.get("id")?.as_str()) {
                 id.clone_into(&mut resource.id);
             }
         }

@@ -41,13 +41,6 @@ pub trait Observer {
     fn notify(&self, operation: usize, event: &Event);
 }
 
-impl<A: Observer, B: Observer> Observer for (&A, &B) {
-    fn notify(&self, operation: usize, event: &Event) {
-        self.0.notify(operation, event);
-        self.1.notify(operation, event);
-    }
-}
-
 pub struct Execution<'a> {
     pub plan: &'a Plan,
     pub graph: &'a TaskGraph,
@@ -133,10 +126,6 @@ impl Execution<'_> {
         Report { endings, outputs: tally.outputs.into_inner(), denials: tally.denials.into_inner() }
     }
 
-    fn step_of(&self, operation: usize) -> &Step {
-        &self.plan.steps[self.plan.operations[operation].step]
-    }
-
     fn end_all(&self, operations: &[usize], ending: &Event, tally: &mut Tally) {
         for position in operations {
             self.observer.notify(*position, ending);
@@ -148,8 +137,8 @@ impl Execution<'_> {
     fn denied_successor(&self, removals: &[usize], tally: &Tally) -> Option<&Step> {
         let denied = (0..tally.endings.len()).filter(|at| matches!(tally.endings[*at], Some(Event::Denied(_))));
         let mut unmade = denied.filter(|at| self.plan.action_of(&self.plan.operations[*at]) == Action::Create);
-        let is_deleted = |kind: &str| removals.iter().any(|at| self.step_of(*at).schema.kind == kind);
-        unmade.find(|at| is_deleted(self.step_of(*at).schema.kind)).map(|at| self.step_of(at))
+        let is_deleted = |kind: &str| removals.iter().any(|at| self.plan.step_of(*at).schema.kind == kind);
+        unmade.find(|at| is_deleted(self.plan.step_of(*at).schema.kind)).map(|at| self.plan.step_of(at))
     }
 
     /// Returns whether the stage may begin.
@@ -160,12 +149,12 @@ impl Execution<'_> {
         tally: &mut Tally,
     ) -> bool {
         let deletes_machines =
-            |at: &usize| self.plan.operations[*at].verb == Verb::Remove && self.step_of(*at).schema.runs_machines;
+            |at: &usize| self.plan.operations[*at].verb == Verb::Remove && self.plan.step_of(*at).schema.runs_machines;
         let removals: Vec<usize> = members.iter().copied().filter(deletes_machines).collect();
         if removals.is_empty() {
             return true;
         }
-        let groups: Vec<&Step> = removals.iter().map(|at| self.step_of(*at)).collect();
+        let groups: Vec<&Step> = removals.iter().map(|at| self.plan.step_of(*at)).collect();
         match evacuate(&groups).await {
             Ok(()) => return true,
             Err(Stop::Interrupted) => {}

@@ -3,19 +3,21 @@
 use std::cell::Cell;
 use std::path::Path;
 
-use super::{Run, write_privately};
+use super::config::Configuration;
+use super::files::write_privately;
 use crate::diag::Diagnostics;
+use crate::graph::Outputs;
 
 /// Returns how many files it wrote, and whether they hold stand-ins for what is not made yet.
-pub fn write(run: &Run<'_>, folder: &Path) -> Result<(usize, bool), Diagnostics> {
+pub fn write(configuration: &Configuration, outputs: &Outputs, folder: &Path) -> Result<(usize, bool), Diagnostics> {
     let has_stand_ins = Cell::new(false);
     let lookup = |task: &str, name: &str| {
-        run.plan.outputs.known(task, name).or_else(|| {
+        outputs.known(task, name).or_else(|| {
             has_stand_ins.set(true);
             Some(if name.ends_with("_ip") { "192.0.2.1" } else { "known-after-apply" }.into())
         })
     };
-    let configs = run.configuration.evaluate("cloud_configs", lookup)?;
+    let configs = configuration.evaluate("cloud_configs", lookup)?;
     let configs = configs.as_map().cloned().unwrap_or_default();
     for (group, text) in &configs {
         write_privately(&folder.join(format!("{group}.yaml")), &text.to_string())?;

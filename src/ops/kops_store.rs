@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::sources::by_cluster;
 use crate::diag::{Diagnostic, Diagnostics, Source, suggest};
 use crate::spec::{Manifest, ManifestKind, check_cluster_name, edit, parse_manifests, scaffold};
 use crate::store::{Store, StoreError};
@@ -49,7 +50,7 @@ impl KopsStore {
             let message = format!("the Kubernetes objects in {} are not imported", self.0.path(&key));
             warnings.push(Diagnostic::warning(message).help("put them under `spec.prov.addons`"));
         }
-        let manifests = super::by_cluster(manifests, Some(&name))?.into_values().flatten().collect();
+        let manifests = by_cluster(manifests, Some(&name))?.into_values().flatten().collect();
         Ok(KopsCluster { name, manifests, warnings })
     }
 

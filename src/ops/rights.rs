@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use super::Configuration;
+use super::config::{Configuration, Desired};
 use crate::cloud::needs::{Duty, Needs, StoreUse};
 use crate::plan::{Goal, Policy};
-use crate::resource::{Phase, Role, Schema};
-use crate::store::{self, ClusterRecord};
+use crate::resource::{Locator, Phase, Role, Schema};
+use crate::store;
 
 fn duty(
     schema: &std::sync::Arc<Schema>,
     configuration: &Configuration,
-    record: &ClusterRecord,
+    locators: &BTreeSet<Locator>,
     policy: &Policy,
 ) -> Duty {
     let (graph, mut duty) = (
@@ -37,7 +37,7 @@ fn duty(
         };
         list.push(graph.foreseen(task).clone());
     }
-    let located = record.locators.iter().filter(|locator| locator.kind == schema.kind);
+    let located = locators.iter().filter(|locator| locator.kind == schema.kind);
     duty.others.extend(located.map(|locator| locator.values.clone()));
     let sweeps =
         policy.phases.contains(&schema.phase) && policy.for_resource(schema, "", schema.phase).lifecycle.writes();
@@ -63,7 +63,9 @@ fn store_use(location: &str, configuration: &Configuration, cluster: &str, polic
 }
 
 /// For both `update` and `delete`. A policy that is not `applying` only reads.
-pub fn needs(configuration: &Configuration, record: &ClusterRecord, policy: &Policy, store: Option<&str>) -> Needs {
+pub fn needs(desired: &Desired, policy: &Policy, store: Option<&str>) -> Needs {
+    let configuration = &desired.configuration;
+    let locators = desired.locators();
     let Configuration { graph, catalog, settings, .. } = configuration;
     let read = [Goal::Converge, Goal::Destroy].map(|goal| configuration.kinds_to_read(goal, policy)).concat();
     let may_go =
@@ -73,16 +75,16 @@ pub fn needs(configuration: &Configuration, record: &ClusterRecord, policy: &Pol
         _ => read.iter().any(|other| other.kind == schema.kind),
     };
     Needs {
-        cluster: record.name.clone(),
+        cluster: desired.name().to_owned(),
         region: settings.site.region.clone(),
         account: configuration.account(),
         duties: catalog
             .schemas
             .iter()
             .filter(is_needed)
-            .map(|schema| duty(schema, configuration, record, policy))
+            .map(|schema| duty(schema, configuration, &locators, policy))
             .collect(),
-        store: store.and_then(|location| store_use(location, configuration, &record.name, policy)),
+        store: store.and_then(|location| store_use(location, configuration, desired.name(), policy)),
         preflight: false,
     }
 }

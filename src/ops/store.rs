@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::{Identity, kops_store};
+use super::identity::Identity;
+use super::kops_store;
 use crate::cloud::PLATFORMS;
 use crate::diag::{Diagnostic, Diagnostics, suggest};
 use crate::names::noun_and_name;
-use crate::store::{Backend, ClusterRecord, Folder, Store, record_key};
+use crate::record::ClusterRecord;
+use crate::store::{Backend, Folder, Store, record_key};
 
 fn default_folder() -> Option<PathBuf> {
     Some(dirs::data_dir()?.join("prov"))
@@ -56,4 +58,13 @@ pub async fn load_stored(store: &Store, name: &str) -> Result<ClusterRecord, Dia
         false => format!("check --state, or {}", suggest(own, known.iter().map(|other| noun_and_name(other).1))),
     };
     Err(Diagnostic::error(format!("{noun} `{own}` is not in the state store {}", store.location)).help(help).into())
+}
+
+/// The records of the other clusters and stacks of the store.
+pub(super) async fn neighbours(store: &Store, name: &str) -> Result<Vec<ClusterRecord>, Diagnostics> {
+    let mut records = Vec::new();
+    for other in store.owners().await?.iter().filter(|other| *other != name) {
+        records.extend(store.load(other).await?);
+    }
+    Ok(records)
 }

@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use super::{Draft, Run, write_privately};
+use super::files::write_privately;
+use super::run::{Outcome, Run};
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::plan::{Overrides, Policy};
+use crate::record::ClusterRecord;
 use crate::resource::{Owner, Phase};
-use crate::terraform::{FILES, Module, Request, kept_by_prov, translate};
+use crate::terraform::{FILES, Module, Request, translate};
 use crate::value::field;
 
 const MAIN_FILE: &str = "kubernetes.tf";
@@ -16,38 +18,38 @@ const HEADER: &str = "# Written by prov, format 1. Changes are lost when it writ
 /// In the tags of a cluster that has no id yet, so that the output is the same on every run.
 const NO_ID: &str = "not-stored";
 
-/// Leaves to the run only what Terraform is not given.
-pub fn divide(draft: &mut Draft) -> Result<(), Diagnostic> {
-    draft.policy.only = Some(kept_by_prov(draft.configuration.platform.terraform(), &draft.configuration.graph)?);
-    Ok(())
+/// With an outcome, the run has applied what stays with prov.
+pub fn render(run: &Run<'_>, outcome: Option<&Outcome>) -> Result<Module, Diagnostics> {
+    render_under(run, &run.desired().policy, outcome)
 }
 
-/// `is_stored` says that the run has applied what stays with prov.
-pub fn render(run: &Run<'_>, is_stored: bool) -> Result<Module, Diagnostics> {
-    render_under(run, &run.policy, is_stored)
+/// The id that the resources' tags get.
+fn cluster_id(record: &ClusterRecord) -> &str {
+    if record.is_stored() { record.id() } else { NO_ID }
 }
 
-fn render_under(run: &Run<'_>, policy: &Policy, is_stored: bool) -> Result<Module, Diagnostics> {
-    let (record, settings) = (&run.record, &run.configuration.settings);
-    let owner = Owner { id: if record.is_stored() { record.id.clone() } else { NO_ID.into() }, ..record.owner() };
-    let mut outputs =
-        vec![("cluster_name", record.name.as_str().into()), ("region", settings.site.region.as_str().into())];
-    if run.options.phases.contains(&Phase::Cluster) {
-        let all = run.configuration.evaluate("outputs", |_, _| None)?;
+fn render_under(run: &Run<'_>, policy: &Policy, outcome: Option<&Outcome>) -> Result<Module, Diagnostics> {
+    let configuration = &run.desired().configuration;
+    let settings = &configuration.settings;
+    let record = outcome.map_or(run.record(), |outcome| &outcome.record);
+    let owner = Owner { id: cluster_id(record).to_owned(), ..record.owner() };
+    let mut outputs = vec![("cluster_name", record.name().into()), ("region", settings.site.region.as_str().into())];
+    if run.options().phases.contains(&Phase::Cluster) {
+        let all = configuration.evaluate("outputs", |_, _| None)?;
         outputs.extend(all.as_map().map(|all| ("api_server", field(all, "server").clone())));
     }
     let refusal = "The keys and secrets that the machines need are not stored. Run prov again, with --yes.";
     Ok(translate(&Request {
-        provider: run.configuration.platform.terraform(),
-        graph: &run.configuration.graph,
+        provider: configuration.platform.terraform(),
+        graph: &configuration.graph,
         policy,
-        known: &run.plan.outputs,
+        known: outcome.map_or(&run.plan().outputs, |outcome| &outcome.report.outputs),
         owner: &owner,
         region: &settings.site.region,
-        account: record.account.as_deref().unwrap_or_default(),
+        account: run.desired().draft.account.as_deref().unwrap_or_default(),
         settings: &settings.terraform,
         is_protected: settings.is_protected,
-        refusal: (!is_stored && run.plan.has_changes()).then(|| refusal.to_owned()),
+        refusal: (outcome.is_none() && run.plan().has_changes()).then(|| refusal.to_owned()),
         outputs,
     })?)
 }
@@ -74,9 +76,8 @@ pub fn check_folder(folder: &Path, cluster: &str, phases: &BTreeSet<Phase>) -> R
     }
 }
 
-fn identity(run: &Run<'_>) -> String {
-    let id = if run.record.is_stored() { &run.record.id } else { NO_ID };
-    format!("# id: {id} in {}", run.configuration.settings.site.region)
+fn identity(run: &Run<'_>, record: &ClusterRecord) -> String {
+    format!("# id: {} in {}", cluster_id(record), run.desired().configuration.settings.site.region)
 }
 
 fn resources(text: &str) -> BTreeSet<&str> {
@@ -91,7 +92,7 @@ fn resources(text: &str) -> BTreeSet<&str> {
 pub fn check_succession(run: &Run<'_>, module: &Module, folder: &Path) -> Result<Diagnostics, Diagnostics> {
     let path = folder.join(MAIN_FILE);
     let Ok(old) = std::fs::read_to_string(&path) else {
-        let applied = run.options.phases.iter().find(|phase| run.record.applied.contains_key(phase));
+        let applied = run.options().phases.iter().find(|phase| run.record().progress().applied.contains_key(phase));
         let warning = applied.map(|phase| {
             let message = format!("the {phase} phase has been applied before, and {} is new", path.display());
             Diagnostic::warning(message)
@@ -101,15 +102,17 @@ pub fn check_succession(run: &Run<'_>, module: &Module, folder: &Path) -> Result
     };
     let refuse =
         |why: String, help: &str| Err(Diagnostic::error(format!("{} {why}", path.display())).help(help).into());
-    if let Some(other) =
-        old.lines().take(4).find(|line| line.starts_with("# id: ") && !line.contains(NO_ID) && *line != identity(run))
+    if let Some(other) = old
+        .lines()
+        .take(4)
+        .find(|line| line.starts_with("# id: ") && !line.contains(NO_ID) && *line != identity(run, run.record()))
     {
         return refuse(
             format!("is for another cluster of this name, with the {}", other[2..].replace(':', "")),
             "check --state, or choose another --out",
         );
     }
-    let unspared = render_under(run, &Policy { overrides: Overrides::default(), ..run.policy.clone() }, false);
+    let unspared = render_under(run, &Policy { overrides: Overrides::default(), ..run.desired().policy.clone() }, None);
     let (unspared, new) = (unspared.map(|module| module.text).unwrap_or_default(), resources(&module.text));
     match resources(&old).intersection(&resources(&unspared)).find(|resource| !new.contains(*resource)) {
         Some(resource) => refuse(
@@ -123,13 +126,19 @@ pub fn check_succession(run: &Run<'_>, module: &Module, folder: &Path) -> Result
     }
 }
 
-pub fn write(run: &Run<'_>, module: &Module, folder: &Path) -> Result<(), Diagnostic> {
+/// `record` is the cluster's as the store now holds it.
+pub fn write(run: &Run<'_>, record: &ClusterRecord, module: &Module, folder: &Path) -> Result<(), Diagnostic> {
     for (path, content) in &module.files {
         write_privately(&folder.join(path), content)?;
     }
-    let phases: Vec<&str> = run.options.phases.iter().map(|phase| phase.name()).collect();
-    let text =
-        format!("{HEADER}{}\n# phases: {}\n{}\n\n{}", run.record.name, phases.join(", "), identity(run), module.text);
+    let phases: Vec<&str> = run.options().phases.iter().map(|phase| phase.name()).collect();
+    let text = format!(
+        "{HEADER}{}\n# phases: {}\n{}\n\n{}",
+        record.name(),
+        phases.join(", "),
+        identity(run, record),
+        module.text
+    );
     write_privately(&folder.join(MAIN_FILE), &text)?;
     for entry in std::fs::read_dir(folder.join(FILES)).into_iter().flatten().flatten() {
         if !module.files.contains_key(&format!("{FILES}/{}", entry.file_name().display())) {

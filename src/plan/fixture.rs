@@ -1,6 +1,6 @@
 //! A small made-up cloud, for tests of the engine.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde_json::Value as Json;
@@ -76,6 +76,7 @@ pub struct Case {
     pub consent: Consent,
     pub denied: Option<&'static str>,
     pub settled: BTreeSet<Phase>,
+    pub memories: BTreeMap<String, String>,
 }
 
 impl Case {
@@ -91,12 +92,13 @@ impl Case {
             consent,
             denied: None,
             settled: BTreeSet::new(),
+            memories: BTreeMap::new(),
         }
     }
 
     pub fn plan(&self) -> Plan {
         let (graph, catalog, mut overrides) = (graph(&self.tasks), catalog(), Overrides::default());
-        let given: std::collections::BTreeMap<_, _> =
+        let given: BTreeMap<_, _> =
             self.overrides.iter().map(|(name, lifecycle)| (name.to_string(), *lifecycle)).collect();
         assert_eq!(overrides.extend(&given, &catalog, &graph), []);
         let policy =
@@ -120,6 +122,7 @@ impl Case {
                 left_alone: &BTreeSet::new(),
                 settled,
                 retired: &Default::default(),
+                memories: &self.memories,
             },
             &inventory,
         )

@@ -55,7 +55,7 @@ mod tests {
     use serde_json::json;
 
     use super::super::fixture::*;
-    use super::super::{attribute, memory};
+    use super::super::memory;
     use super::*;
 
     fn disk(size: i32) -> String {
@@ -65,9 +65,8 @@ mod tests {
     fn planned(last_applied: i32, asked: i32, actual: i32) -> Plan {
         let before = graph(&disk(last_applied));
         let memories = [("disk".to_owned(), memory(before.task(0), &before.task(0).spec))].into();
-        let mut plan = Case::new(&disk(asked), vec![owned("disk", "disk", json!({"id": "d", "size": actual}))]).plan();
-        attribute(&mut plan, &graph(&disk(asked)), &memories);
-        plan
+        let found = owned("disk", "disk", json!({"id": "d", "size": actual}));
+        Case { memories, ..Case::new(&disk(asked), vec![found]) }.plan()
     }
 
     #[test]

@@ -15,6 +15,8 @@ pub struct Inventory {
     pub resources: Vec<Found>,
     pub read: BTreeSet<&'static str>,
     pub denied: BTreeMap<&'static str, (Arc<Schema>, Fault)>,
+    /// One of those is a kind that the run's own phases may have resources of.
+    pub has_gaps: bool,
     /// The isolated kinds whose lists failed, with why.
     pub broken: BTreeMap<&'static str, String>,
     /// The images that are gone since they were applied, by task id, as their groups still know them.

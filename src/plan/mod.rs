@@ -28,7 +28,7 @@ use crate::diag::{Diagnostic, Diagnostics};
 use crate::graph::{Outputs, TaskGraph};
 use crate::names::{STACK, quoted, subject};
 use crate::resource::compare::Change;
-use crate::resource::{Found, Lifecycle, Owner, Phase, Schema};
+use crate::resource::{Found, Lifecycle, Owner, Phase, Role, Schema};
 
 /// What the user has allowed this run to do.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -62,6 +62,8 @@ pub struct Request<'a> {
     pub settled: &'a BTreeSet<Phase>,
     /// Lingering resources that others have replaced, by id, and whether each is still needed.
     pub retired: &'a BTreeMap<String, bool>,
+    /// What each task asked for when it was last applied, as [`memory`] gives it.
+    pub memories: &'a BTreeMap<String, String>,
 }
 
 impl Request<'_> {
@@ -176,6 +178,11 @@ impl Plan {
         self.steps.iter().any(|step| step.action.writes())
     }
 
+    /// The step of the operation at this position.
+    pub fn step_of(&self, operation: usize) -> &Step {
+        &self.steps[self.operations[operation].step]
+    }
+
     /// A replacement is two operations: a create and a delete.
     pub fn action_of(&self, operation: &Operation) -> Action {
         match (operation.verb, self.steps[operation.step].action) {
@@ -185,10 +192,15 @@ impl Plan {
         }
     }
 
-    /// The resources that it deletes or replaces.
-    pub fn doomed(&self) -> Vec<Found> {
+    /// The steps whose resources it deletes or replaces.
+    pub fn removals(&self) -> impl Iterator<Item = &Step> {
         let removals = self.operations.iter().filter(|operation| operation.verb == Verb::Remove);
-        removals.filter_map(|operation| self.steps[operation.step].found.clone()).collect()
+        removals.map(|operation| &self.steps[operation.step])
+    }
+
+    /// Those resources.
+    pub fn doomed(&self) -> Vec<Found> {
+        self.removals().filter_map(|step| step.found.clone()).collect()
     }
 
     fn refuse(&mut self, diagnostic: Diagnostic) {
@@ -201,12 +213,6 @@ pub fn protected(cluster: &str) -> Diagnostic {
     let section = if cluster.starts_with(STACK) { "spec" } else { "spec.prov" };
     Diagnostic::error(format!("{} is protected from deletion", quoted(cluster)))
         .help(format!("to lift that, run `prov edit {} --set {section}.deletionProtection=false`", subject(cluster)))
-}
-
-/// Gives each change its cause, and then judges those that only their cause makes right or wrong.
-pub fn attribute(plan: &mut Plan, graph: &TaskGraph, memories: &BTreeMap<String, String>) {
-    cause::attribute(plan, graph, memories);
-    growth::judge(plan, graph);
 }
 
 pub fn plan(request: &Request<'_>, listed: &Inventory) -> Plan {
@@ -231,7 +237,24 @@ pub fn plan(request: &Request<'_>, listed: &Inventory) -> Plan {
     let mut removals = leftovers::decide(request, inventory, &matcher, has_rivals, &mut plan);
     release::add_steps(request, &released, &mut removals, &mut plan);
     schedule::order(request, inventory, &removals, &mut plan);
+    note_what_is_unread(request, inventory, &mut plan);
+    if request.goal == Goal::Converge {
+        cause::attribute(&mut plan, request.graph, request.memories);
+        // Only its cause makes a smaller size right or wrong.
+        growth::judge(&mut plan, request.graph);
+    }
     plan
+}
+
+fn note_what_is_unread(request: &Request<'_>, inventory: &Inventory, plan: &mut Plan) {
+    for (schema, fault) in inventory.denied.values() {
+        let bears_on_deletions = schema.role == Role::Holder || request.goal == Goal::Destroy;
+        if bears_on_deletions && request.policy.phases.contains(&schema.phase) {
+            plan.warnings.push(format!("cannot look for `{}`: {fault}", schema.kind));
+        }
+    }
+    // What could not be read may still be there.
+    plan.kept += usize::from(inventory.has_gaps);
 }
 
 #[cfg(test)]

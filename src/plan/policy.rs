@@ -79,6 +79,10 @@ pub struct Rule {
 }
 
 impl Policy {
+    pub fn is_for_terraform(&self) -> bool {
+        self.only.is_some()
+    }
+
     /// Whether the phase is synced or checked.
     pub fn covers(&self, phase: Phase) -> bool {
         self.phases.contains(&phase) || self.phases.contains(&Phase::Cluster)

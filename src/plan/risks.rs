@@ -1,9 +1,21 @@
 //! The dangerous changes of a plan.
 
 use super::{Action, Plan, Step};
-use crate::resource::{Danger, Risk};
+use crate::resource::{Danger, Risk, group_of};
+use crate::value::field;
 
 impl Step {
+    /// The id of its task. A resource that no task wants has that of the task that made it.
+    pub fn task(&self) -> &str {
+        self.id.split('#').next().unwrap_or(&self.id)
+    }
+
+    /// The ids of the machines that its resource runs.
+    pub fn machines(&self) -> Vec<String> {
+        let group = self.found.iter().filter(|_| self.schema.runs_machines);
+        group.flat_map(|found| field(&found.values, "instances").items()).map(ToString::to_string).collect()
+    }
+
     pub fn risks(&self) -> Vec<Risk> {
         let (schema, id) = (&self.schema, self.found.as_ref().map_or("", |found| found.id()));
         let data = if schema.holds_data { ", with its data" } else { "" };
@@ -29,7 +41,7 @@ impl Plan {
         let changed: Vec<&String> = self.steps.iter().filter(needs_roll).map(|step| &step.id).collect();
         let groups = self.steps.iter().filter(|step| step.schema.runs_machines && step.found.is_some());
         let outdated = groups.filter(|step| changed.iter().any(|id| step.id == **id || step.depends_on.contains(id)));
-        outdated.filter_map(|step| step.id.rsplit('/').next()).map(str::to_owned).collect()
+        outdated.map(|step| group_of(&step.id).to_owned()).collect()
     }
 
     /// The gravest first.

@@ -20,4 +20,4 @@ pub use ownership::{
 };
 pub use risk::{Danger, Risk};
 pub use schema::{Catalog, Marking, Role, Schema};
-pub use task::{Lifecycle, Phase, Task, task_name};
+pub use task::{Lifecycle, Phase, Task, group_of, task_name};

@@ -36,6 +36,11 @@ pub fn task_name(id: &str) -> &str {
     id.split('/').next().unwrap_or(id)
 }
 
+/// The instance group that a task of one is for, which is the last of its `for_each` keys.
+pub fn group_of(id: &str) -> &str {
+    id.rsplit('/').next().unwrap_or(id)
+}
+
 impl Task {
     /// The mark that its resource carries, given its resolved spec.
     pub fn mark(&self, owner: &Owner, spec: &Map) -> Mark {

@@ -6,13 +6,13 @@ mod step;
 mod survey;
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 pub use fleet::{Fleet, Machine, MachineState, Pool};
 pub use prompt::{Answer, Ask, Prompt};
 use step::{Budget, Member, Step};
-pub use survey::{Target, check_versions, rank, staleness};
+pub use survey::{Target, check_versions, rank, running_versions, staleness};
 use tokio::time::Instant;
 
 use crate::exec::{Runner, Stop};
@@ -231,10 +231,10 @@ impl Roll<'_> {
         }
     }
 
-    async fn drain(&self, target: &Target, sight: &Sight, ids: &[String]) -> Result<(), RollError> {
+    async fn drain(&self, group: &str, sight: &Sight, ids: &[String]) -> Result<(), RollError> {
         let (Some(nodes), Some(Ok(view))) = (self.nodes, &sight.view) else { return Ok(()) };
         let names: Vec<String> = ids.iter().filter_map(|id| view.node_name(id)).collect();
-        let log = |line: &str| (self.log)(&format!("{}: {line}", target.spec.name));
+        let log = |line: &str| (self.log)(&format!("{group}: {line}"));
         let drained = self.runner.until_interrupted(nodes.drain(view, &names, self.pace.drain_timeout, &log)).await?;
         match drained.map_err(|(node, cause)| RollError::Drain { node, cause }) {
             Ok(()) => {}
@@ -314,7 +314,7 @@ impl Roll<'_> {
                     }
                 }
                 Step::Retire(ids) => {
-                    self.drain(target, &sight, &ids).await?;
+                    self.drain(&target.spec.name, &sight, &ids).await?;
                     // A drain can take long enough for another member to fail.
                     if target.spec.is(GroupRole::ControlPlane) {
                         self.next_step(target, 1).await?;
@@ -327,6 +327,35 @@ impl Roll<'_> {
         }
     }
 
+    /// Drains the machines of groups that are about to be deleted, once the workers that stay can take their pods.
+    /// `leaving` has each group's name and machines, and `staying` the names of the other groups of workers.
+    pub async fn evacuate(&self, leaving: &BTreeMap<String, Vec<String>>, staying: &[String]) -> Result<(), RollError> {
+        let are_ready = |sight: &Sight| {
+            for group in staying {
+                let members = sight.members(group, GroupRole::Node, |_| false);
+                let causes = match sight.pool(group) {
+                    Some(pool) => step::unrest(&members, pool.size, |_| true),
+                    None => vec!["it is not listed yet".to_owned()],
+                };
+                if !causes.is_empty() {
+                    return Err(RollError::Unhealthy { group: group.clone(), cause: causes.join("; ") });
+                }
+            }
+            match &sight.view {
+                Some(Err(cause)) => Err(RollError::Drain { node: "any node".into(), cause: cause.clone() }),
+                _ => Ok(()),
+            }
+        };
+        let (sight, ()) = self.validate(self.pace.validate_count, are_ready, |_| ()).await?;
+        // An unfinished roll may have taken machines out of a group, and they go with it.
+        let listed = leaving.keys().filter_map(|group| sight.pool(group)).flat_map(Pool::living);
+        let mut machines: BTreeSet<String> = listed.map(|machine| machine.id.clone()).collect();
+        machines.extend(leaving.values().flatten().cloned());
+        // All are cordoned together, so that no pod moves from one of these groups to another.
+        let names = Vec::from_iter(leaving.keys().map(String::as_str)).join(", ");
+        self.drain(&names, &sight, &Vec::from_iter(machines)).await
+    }
+
     /// Takes all the doomed machines away, and then brings the group back to `size`. It does that after a failure too.
     pub async fn recreate(&self, target: &Target, size: usize) -> Result<(), RollError> {
         let (group, pool) = (&target.spec.name, &target.pool);
@@ -337,7 +366,7 @@ impl Roll<'_> {
                 outage => Err(RollError::ControlPlane { group: group.clone(), cause: outage.join("; ") }),
             };
             if !ids.is_empty() {
-                self.drain(target, &self.validate(1, is_calm, |_| ()).await?.0, &ids).await?;
+                self.drain(group, &self.validate(1, is_calm, |_| ()).await?.0, &ids).await?;
                 self.call(async || self.fleet.resize(pool, 0, None).await).await?;
                 self.terminate(target, &ids, true).await?;
             }

@@ -53,6 +53,15 @@ impl Pool {
     }
 }
 
+/// The versions of Kubernetes that these groups' machines run, lowest first.
+pub fn running_versions<'a>(pools: impl IntoIterator<Item = &'a Pool>) -> Vec<String> {
+    let machines = pools.into_iter().flat_map(Pool::living);
+    let mut versions: Vec<String> = machines.filter_map(|machine| machine.version.clone()).collect();
+    versions.sort_by_key(|version| semver::Version::parse(version).ok());
+    versions.dedup();
+    versions
+}
+
 /// Bastions, then the control plane, then workers.
 pub fn rank(group: &GroupSpec) -> u8 {
     match group.role {

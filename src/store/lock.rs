@@ -19,6 +19,8 @@ const LEASE: Duration = Duration::from_secs(30);
 /// A holder that cannot renew stops this long after its last renewal, which leaves its calls in flight time to end.
 const FENCE: Duration = Duration::from_secs(18);
 const POLL: Duration = Duration::from_millis(500);
+/// So many lost races in a row, with no lock to be seen after any, mean that the store refuses every conditional write.
+const LOST_RACES: usize = 10;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -76,6 +78,7 @@ impl Store {
         let (key, started) = (lock_key(cluster).map_err(LockError::Store)?, Instant::now());
         let failed = |error| LockError::Store(self.failure("lock with", &key, error));
         let mut watched: Option<(Version, Instant)> = None;
+        let mut lost_races = 0;
         loop {
             let expired = match (self.backend.get(&key).await.map_err(failed)?, &watched) {
                 (None, _) => None,
@@ -95,6 +98,7 @@ impl Store {
                         Some(_) => {}
                     }
                     watched = watched.filter(|(seen, _)| *seen == version).or(Some((version, Instant::now())));
+                    lost_races = 0;
                     sleep(POLL).await;
                     continue;
                 }
@@ -107,7 +111,10 @@ impl Store {
             );
             match self.backend.put(&key, &claim.encode(), expired.as_ref(), "").await {
                 Ok(version) => return Ok(Lock { store: self, key, claim, version, renewed }),
-                Err(StoreError::Conflict) => sleep(POLL).await,
+                Err(StoreError::Conflict) if lost_races < LOST_RACES => {
+                    lost_races += 1;
+                    sleep(POLL).await;
+                }
                 Err(error) => return Err(failed(error)),
             }
         }

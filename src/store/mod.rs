@@ -2,24 +2,20 @@
 
 mod folder;
 mod lock;
-mod record;
 mod revision;
 mod unlisted;
 
 use async_trait::async_trait;
 pub use folder::Folder;
 pub use lock::LockError;
-pub use record::{ClusterRecord, HandsOff, Retired, StoredManifest, UnfinishedRoll};
-pub use revision::{Revision, RevisionContent, RevisionStatus};
-use serde::de::DeserializeOwned;
 pub use unlisted::UnlistedRevision;
 
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::names::{STACK, noun_and_name};
+use crate::record::ClusterRecord;
 
 const CLUSTERS: &str = "prov/clusters/";
 pub(crate) const KEYS: &str = "prov/keys/";
-const RESTORE: &str = "restore it from a backup or an earlier version of the object";
 const STACKS: &str = "prov/stacks/";
 
 #[derive(Debug, thiserror::Error)]
@@ -112,20 +108,25 @@ impl Store {
         else {
             return Ok(None);
         };
-        let mut record = ClusterRecord::decode(&content, cluster, &self.path(&key))?;
-        record.stored = Some((version, record.encode()));
-        Ok(Some(record))
+        Ok(Some(ClusterRecord::decode(&content, cluster, &self.path(&key))?.stored_as(version.0)))
     }
 
     /// Writes the record if it has changed, unless another run has written it since it was loaded.
-    pub async fn save(&self, record: &mut ClusterRecord) -> Result<(), Diagnostics> {
-        let (key, content) = (record_key(&record.name)?, record.encode());
-        if record.stored.as_ref().is_none_or(|(_, old)| *old != content) {
-            let written =
-                self.backend.put(&key, &content, record.stored.as_ref().map(|(version, _)| version), "").await;
-            record.stored = Some((written.map_err(|error| self.failure("write", &key, error))?, content));
+    /// Returns it as the store now holds it, for the next change to start from.
+    pub async fn save(&self, record: ClusterRecord) -> Result<ClusterRecord, Diagnostics> {
+        if record.is_saved() {
+            return Ok(record);
         }
-        Ok(())
+        let key = record_key(record.name())?;
+        let expected = record.stored_version().map(|version| Version(version.to_owned()));
+        let written = self.backend.put(&key, &record.encode(), expected.as_ref(), "").await;
+        let version = written.map_err(|error| self.failure("write", &key, error))?;
+        Ok(record.stored_as(version.0))
+    }
+
+    /// Fails unless the credentials may read the cluster's keys, as only the cluster phase's may. It reads none.
+    pub async fn check_key_access(&self, cluster: &str) -> Result<(), StoreError> {
+        self.backend.get(&format!("{KEYS}{cluster}/permission-check")).await.map(drop)
     }
 
     /// Removes the cluster's record and revisions, and its keys too unless its machines live on.
@@ -139,22 +140,6 @@ impl Store {
         }
         Ok(())
     }
-}
-
-/// Reads a file with a `formatVersion` of `newest` at most. `help` is for one that is damaged.
-pub(crate) fn decode<T: DeserializeOwned>(
-    content: &[u8],
-    path: &str,
-    newest: u64,
-    help: &str,
-) -> Result<T, Diagnostic> {
-    let damaged = |error: serde_json::Error| Diagnostic::error(format!("{path} is damaged: {error}")).help(help);
-    let json: serde_json::Value = serde_json::from_slice(content).map_err(damaged)?;
-    if let Some(version) = json["formatVersion"].as_u64().filter(|version| *version > newest) {
-        let message = format!("{path} has format version {version}, and this prov reads up to {newest}");
-        return Err(Diagnostic::error(message).help("upgrade prov"));
-    }
-    serde_json::from_value(json).map_err(damaged)
 }
 
 /// The keys, or patterns of keys, that a run of a cluster uses.
@@ -197,6 +182,7 @@ pub fn record_key(owner: &str) -> Result<String, Diagnostic> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::record::Intent;
 
     fn store(folder: &tempfile::TempDir) -> Store {
         Store::new(Box::new(Folder::new(folder.path().join("state"))), "state".into(), false)
@@ -206,15 +192,14 @@ mod tests {
     async fn a_write_that_another_run_overtook_is_refused() {
         let folder = tempfile::tempdir().unwrap();
         let store = store(&folder);
-        store.save(&mut ClusterRecord::new("a.io")).await.unwrap();
-        assert!(store.save(&mut ClusterRecord::new("a.io")).await.is_err());
+        let stored = store.save(ClusterRecord::new("a.io")).await.unwrap();
+        assert!(store.save(ClusterRecord::new("a.io")).await.is_err());
 
-        let (mut first, mut second) =
-            (store.load("a.io").await.unwrap().unwrap(), store.load("a.io").await.unwrap().unwrap());
-        (first.region, second.region) = (Some("one".into()), Some("two".into()));
-        store.save(&mut first).await.unwrap();
-        assert!(store.save(&mut second).await.unwrap_err().to_string().contains("another run"));
-        assert_eq!(store.load("a.io").await.unwrap().unwrap().region.as_deref(), Some("one"));
+        let with_secret =
+            |name: &str| stored.with_intent(Intent { secrets: [name.into()].into(), ..Intent::default() });
+        store.save(with_secret("one")).await.unwrap();
+        assert!(store.save(with_secret("two")).await.unwrap_err().to_string().contains("another run"));
+        assert!(store.load("a.io").await.unwrap().unwrap().intent().secrets.contains("one"));
         assert_eq!(store.clusters().await.unwrap(), ["a.io"]);
     }
 

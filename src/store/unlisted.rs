@@ -3,9 +3,10 @@
 //! The record says where to look for what no tag search finds. For whatever was made after it was written, only these
 //! files can.
 
-use super::{ClusterRecord, RESTORE, RevisionContent, Store, revision};
+use super::{Store, revision};
 use crate::diag::Diagnostic;
 use crate::names::short_hash;
+use crate::record::{ClusterRecord, Intent, RevisionContent};
 
 /// Starts the name of a copy of such a file, whose number a later revision has taken.
 const SET_ASIDE: &str = "unlisted-";
@@ -17,12 +18,12 @@ pub struct UnlistedRevision {
 }
 
 fn next_number(record: &ClusterRecord) -> u64 {
-    record.revisions.last().map_or(1, |latest| latest.number + 1)
+    record.progress().revisions.last().map_or(1, |latest| latest.number + 1)
 }
 
 impl Store {
     pub async fn unlisted_revisions(&self, record: &ClusterRecord) -> Result<Vec<UnlistedRevision>, Diagnostic> {
-        let folder = revision::folder(&record.name);
+        let folder = revision::folder(record.name());
         let is_unlisted = |key: &&String| {
             let name = key.strip_prefix(&folder).and_then(|file| file.strip_suffix(".json")).unwrap_or_default();
             name.starts_with(SET_ASIDE) || name.parse().is_ok_and(|number: u64| number >= next_number(record))
@@ -32,7 +33,7 @@ impl Store {
         for key in keys.iter().filter(is_unlisted) {
             let path = self.path(key);
             let content = match self.backend.get(key).await {
-                Ok(Some((content, _))) => super::decode(&content, &path, u64::MAX, RESTORE),
+                Ok(Some((content, _))) => RevisionContent::decode(&content, &path),
                 Ok(None) => continue,
                 Err(error) => Err(self.failure("read", key, error)),
             };
@@ -44,14 +45,14 @@ impl Store {
     /// Copies the unlisted file that the record's next revision would be written over. A run of one phase, or one that is
     /// denied a read, has not found all that the file tells of.
     ///
-    /// A run that died may have left the file for the very configuration that the record has now, and that tells nothing.
-    pub async fn set_unlisted_revision_aside(&self, record: &ClusterRecord) -> Result<(), Diagnostic> {
-        let folder = revision::folder(&record.name);
+    /// A run that died may have left the file for the very configuration that is to be stored, `intent`, and that tells nothing.
+    pub async fn set_unlisted_revision_aside(&self, record: &ClusterRecord, intent: &Intent) -> Result<(), Diagnostic> {
+        let folder = revision::folder(record.name());
         let key = format!("{folder}{}.json", next_number(record));
         let found = self.backend.get(&key).await.map_err(|error| self.failure("read", &key, error))?;
         let Some((content, _)) = found else { return Ok(()) };
         let Ok(stored) = serde_json::from_slice::<serde_json::Value>(&content) else { return Ok(()) };
-        let present = serde_json::json!(RevisionContent::of(record, Default::default()));
+        let present = serde_json::json!(RevisionContent::of(intent.clone(), Default::default()));
         if ["manifests", "overlays", "featureFlags", "defaults"].iter().all(|part| stored[part] == present[part]) {
             return Ok(());
         }
@@ -71,14 +72,17 @@ mod tests {
         let record = ClusterRecord::new("a.io");
         assert!(store.unlisted_revisions(&record).await.unwrap().is_empty());
 
-        let mut newer = record.clone();
+        let mut newer = record.intent().clone();
         newer.feature_flags.insert("Newer".into(), true);
-        store.save_revision("a.io", 1, &RevisionContent::of(&newer, Default::default())).await.unwrap();
-        store.set_unlisted_revision_aside(&newer).await.unwrap();
+        store.save_revision("a.io", 1, &RevisionContent::of(newer.clone(), Default::default())).await.unwrap();
+        store.set_unlisted_revision_aside(&record, &newer).await.unwrap();
         assert_eq!(store.unlisted_revisions(&record).await.unwrap().len(), 1);
 
-        store.set_unlisted_revision_aside(&record).await.unwrap();
-        store.save_revision("a.io", 1, &RevisionContent::of(&record, Default::default())).await.unwrap();
+        store.set_unlisted_revision_aside(&record, record.intent()).await.unwrap();
+        store
+            .save_revision("a.io", 1, &RevisionContent::of(record.intent().clone(), Default::default()))
+            .await
+            .unwrap();
         let unlisted = store.unlisted_revisions(&record).await.unwrap();
         assert!(unlisted.into_iter().any(|revision| revision.content.unwrap().feature_flags.contains_key("Newer")));
     }

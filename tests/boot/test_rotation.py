@@ -10,7 +10,8 @@ import yaml
 class Rotation(ClusterTest):
     def step(self, verb):
         """One step as the manual gives it: change the keysets, apply, replace the machines, export."""
-        self.prov(verb, "keypair", "all")
+        # The machines that boot here are not the instances in moto, which no step replaces.
+        self.prov(verb, "keypair", "all", *([] if verb == "create" else ["--force"]))
         self.prov("update", "cluster", "--yes")
         self.machine.destroy()
         self.machine = self.boot("control-a")

@@ -117,13 +117,14 @@ fn the_s3_store_keeps_clear_of_kopss_files_and_refuses_an_overtaken_write() {
     world.update(&manifest, "--state s3://team-state").changes_nothing();
     world.prov("get clusters --state s3://team-state/").exits(0).says(NAME);
 
-    world
-        .proxy
-        .intercept(|call| (call.action == "s3:PutObject").then_some(Reply { status: 412, code: "PreconditionFailed" }));
-    world
-        .prov(&format!("edit ig nodes --name {NAME} --state s3://team-state --set spec.maxSize=3"))
-        .exits(1)
-        .says("another run");
+    for file in ["cluster.json", ".json"] {
+        world.proxy.intercept(move |call| {
+            let is_refused = call.action == "s3:PutObject" && call.parameters["Path"].ends_with(file);
+            is_refused.then_some(Reply { status: 412, code: "PreconditionFailed" })
+        });
+        let edit = format!("edit ig nodes --name {NAME} --state s3://team-state --set spec.maxSize=3");
+        world.prov(&edit).exits(1).says("another run");
+    }
     world.proxy.intercept(|_| None);
     world.delete("--state s3://team-state --yes").exits(0);
     assert_eq!(keys(), [format!("{NAME}/config")]);

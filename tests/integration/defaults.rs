@@ -66,7 +66,6 @@ fn a_cluster_of_the_first_release_keeps_its_defaults_until_it_is_upgraded() {
 
     world.write("cluster.yaml", &fixture("cluster.yaml"));
     world.prov("update cluster -f cluster.yaml --yes").exits(0).says("no public address and no load balancer");
-    assert!(world.read(&format!("state/prov/clusters/{NAME}/cluster.json")).contains(r#""formatVersion": 1"#));
     for (path, old, new) in [
         ("/etc/prov/kubeadm.yaml", "NodeRestriction", "authentication-config"),
         ("/etc/prov/machine.json", r#""keep": 48"#, "thinnedOverDays"),

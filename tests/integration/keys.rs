@@ -122,7 +122,7 @@ fn a_step_of_a_rotation_waits_for_the_last_one_to_be_applied() {
     for step in ["promote", "distrust"] {
         prov(&world, &format!("{step} keypair etcd-ca")).exits(1).says("has not been applied");
         world.apply(&manifest);
-        prov(&world, &format!("{step} keypair etcd-ca")).exits(0);
+        prov(&world, &format!("{step} keypair etcd-ca --force")).exits(0);
     }
     prov(&world, "get keypairs etcd-ca").says("distrusted").says("primary");
 

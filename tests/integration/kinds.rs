@@ -122,6 +122,7 @@ impl Bench<'_> {
         let policy = &Policy { phases: Phase::ALL.into(), overrides: Default::default(), applying: true, only: None };
         let consent = Consent { prune: true, data_loss: true, ..Consent::default() };
         let request = Request {
+            memories: &Default::default(),
             goal,
             graph: &self.graph,
             policy,

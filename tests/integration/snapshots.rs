@@ -77,7 +77,9 @@ fn the_life_of_a_cluster() {
 #[test]
 fn the_life_of_a_stack() {
     let mut shell = Transcript::new();
-    shell.world.write("network.yaml", &std::fs::read_to_string(repository("examples/stacks/network.yaml")).unwrap());
+    // Deletions of one kind are listed by their ids, which are random, so the stack gets only one subnet.
+    let network = include_str!("../../examples/stacks/network.yaml").replace("- {name: b,", "# {name: b,");
+    shell.world.write("network.yaml", &network);
     shell.run("update stack -f network.yaml --yes");
     shell.run("update stack network -o json");
     shell.run("delete stack network");

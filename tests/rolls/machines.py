@@ -97,7 +97,7 @@ class Machines:
 
     def run_pods(self, running):
         pods = self.api.pods()
-        hosts = [machine.id for machine in self.serving(running) if machine.group == "nodes"]
+        hosts = [machine.id for machine in self.serving(running) if machine.group.startswith("nodes")]
         for pod in pods:
             path, node = f"{PODS}/{pod['metadata']['name']}", pod["spec"].get("nodeName")
             if "deletionTimestamp" in pod["metadata"] or (node and node not in running):

@@ -167,6 +167,25 @@ class Rolls(RollTest):
         self.assertIn("will be newer than it", self.prov("update", "cluster", "--yes"))
         self.assertIn("and the control plane only 1.34", self.roll("--instance-group=nodes", exits=1))
 
+    def test_a_renamed_group_is_drained_and_deleted_only_once_its_successor_serves(self):
+        spec, groups = manifest()
+        self.apply(spec, groups)
+        self.deploy(replicas=2, least=1)
+        old = {machine.id for machine in self.settle(pods=2).values() if machine.group == "nodes"}
+        groups["nodes-new"] = groups.pop("nodes")
+        self.write(spec, groups)
+        reconcile = ["reconcile", "cluster", "-f=cluster.yaml", "--prune", "--yes", *QUICK[:2], "--drain-timeout=40s"]
+
+        self.machines.is_broken = lambda machine: machine.group == "nodes-new"
+        self.assertIn("`nodes-new` did not turn healthy", self.prov(*reconcile, "--validation-timeout=3s", exits=1))
+        self.assertLessEqual(old, set(self.machines.running()))
+
+        self.machines.is_broken = lambda machine: False
+        self.assertNotIn("undrained", self.prov(*reconcile, "--validation-timeout=40s"))
+        self.assertEqual(old & set(self.machines.running()), set())
+        self.assertEqual(min(pods for *_, pods in self.machines.samples), 1)
+        self.assert_tidy()
+
     def test_a_replacement_that_never_turns_healthy_stops_the_roll_and_can_be_taken_back(self):
         spec, groups = manifest(workers=3)
         self.machines.is_broken = lambda machine: machine.machine_type == "m5.large"

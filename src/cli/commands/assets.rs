@@ -6,14 +6,14 @@ use clap::Args;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::get::{Format, print, row};
-use super::{Ending, Global, Success};
+use crate::cli::ending::{Ending, Success};
+use crate::cli::global::Global;
 use crate::cli::output;
+use crate::cli::output::{Format, print, row};
 use crate::diag::{Diagnostic, Diagnostics, Source};
 use crate::names::is_sha256;
-use crate::ops::{self, Configuration};
+use crate::ops::config::{Configuration, Draft};
 use crate::spec::{Manifest, ManifestKind, edit, parse_manifests};
-use crate::store::ClusterRecord;
 
 #[derive(Args)]
 pub struct GetAssets {
@@ -156,12 +156,12 @@ impl GetAssets {
             let message = "--copy cannot fill a mirror: prov knows only the addresses that machines read from";
             return Err(Diagnostic::error(message).help("copy each `canonical` of `-o json` to its `download`").into());
         }
-        let (_, mut record) = global.stored(self.cluster.as_ref()).await?;
-        record.manifests.retain(|stored| !stored.left);
-        let manifests = ops::stored_manifests(&record, &[])?;
-        ops::assume_secrets(&mut record, &manifests);
+        let mut draft = Draft::of(global.stored(self.cluster.as_ref()).await?.1);
+        draft.intent.prune();
+        let manifests = draft.manifests()?;
+        draft.assume_secrets(&manifests);
         let configure = |manifests: &[Manifest]| {
-            Configuration::new(&mut ClusterRecord::clone(&record), manifests, &global.customization())
+            Configuration::new(&draft, manifests, &global.customization()).map(|(configuration, _)| configuration)
         };
         let configuration = configure(&manifests)?;
         let needs = Needs::of(&configuration)?;

@@ -1,12 +1,12 @@
 use clap::Args;
 
-use super::{Ending, Global, Success};
+use crate::cli::ending::{Ending, Success};
 use crate::cli::flags::Files;
+use crate::cli::global::Global;
 use crate::cli::output;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::names::count;
-use crate::ops::{Configuration, assume_secrets, gather};
-use crate::store::ClusterRecord;
+use crate::ops::config::{Configuration, Draft};
 
 #[derive(Args)]
 pub struct Check {
@@ -27,11 +27,9 @@ impl Check {
     pub(super) async fn run(&self, global: &Global) -> Ending {
         let mut problems = Diagnostics::default();
         for (name, manifests) in self.files.read(global.named_cluster(None)?.as_deref())? {
-            let mut record = ClusterRecord::new(&name);
-            assume_secrets(&mut record, &manifests);
-            gather(None, &mut record, &manifests).await?;
-            let checked = Configuration::new(&mut record, &manifests, &global.customization());
-            if let Some(Configuration { spec, graph, warnings, .. }) = problems.keep(checked) {
+            let draft = Draft::of_files(&name, &manifests).await?;
+            let checked = Configuration::new(&draft, &manifests, &global.customization());
+            if let Some((Configuration { spec, graph, warnings, .. }, _)) = problems.keep(checked) {
                 output::diagnostics(&warnings);
                 let groups = spec.map(|spec| format!("{}, ", count(spec.groups.len(), "instance group")));
                 output::result(&format!(

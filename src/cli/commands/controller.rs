@@ -4,14 +4,17 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 
-use super::{Ending, Global, Interrupt, Success, controller_status};
-use crate::cli::flags::{Scope, author, parse_duration};
+use super::controller_status;
+use crate::cli::ending::{Ending, Success};
+use crate::cli::environment::author;
+use crate::cli::flags::parse_duration;
+use crate::cli::global::Global;
 use crate::cli::output;
 use crate::controller::source::{self, FolderSource, KubernetesSource, Source, StoreSource};
 use crate::controller::status::{Approval, Status};
 use crate::controller::{self, Metrics, Pace, Reconciler};
 use crate::diag::Diagnostic;
-use crate::ops::revisions::Motive;
+use crate::record::Motive;
 use crate::store::Store;
 
 #[derive(Subcommand)]
@@ -75,9 +78,9 @@ pub struct Run {
 }
 
 impl Controller {
-    pub(super) async fn run(&self, global: &Global, interrupt: &Interrupt) -> Ending {
+    pub(super) async fn run(&self, global: &Global) -> Ending {
         match self {
-            Self::Run(command) => command.run(global, interrupt).await?,
+            Self::Run(command) => command.run(global).await?,
             Self::Status(command) => command.run(global).await?,
             Self::Approve { object, token } => approve(&global.store().await?, object, token).await?,
             Self::Crds => output::result(&source::definitions())?,
@@ -116,7 +119,7 @@ impl Run {
         })
     }
 
-    async fn run(&self, global: &Global, interrupt: &Interrupt) -> Result<(), crate::ops::Failure> {
+    async fn run(&self, global: &Global) -> Result<(), crate::ops::Failure> {
         if let Some(name) = global.named_cluster(None)? {
             let error = Diagnostic::error(format!("a controller keeps all that its source holds, not only `{name}`"));
             return Err(error.help("leave out --name, and unset PROV_CLUSTER_NAME").into());
@@ -124,7 +127,7 @@ impl Run {
         let (metrics, address) = Metrics::serve(self.listen).await?;
         let store = global.store().await?;
         let source = self.source(&store).await?;
-        let mut options = Scope::everything(global, interrupt)?;
+        let mut options = global.options()?;
         options.timing.max_task_duration = self.max_task_duration;
         options.motive =
             Motive { author: format!("controller {}", author()), message: format!("from the {}", source.name()) };
@@ -136,7 +139,7 @@ impl Run {
             max_backoff: self.max_backoff,
             poll: self.poll,
         };
-        interrupt.begin_writing();
+        global.interrupt.begin_writing();
         output::note(&format!(
             "Source: {}. State: {}. Metrics: http://{address}/metrics",
             source.name(),

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::Global;
-use super::get::{Format, print, row};
+use crate::cli::global::Global;
 use crate::cli::output;
+use crate::cli::output::{Format, print, row};
 use crate::controller::status::{State, Status, Transition};
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::names::STACK;

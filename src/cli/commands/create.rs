@@ -3,11 +3,15 @@
 use clap::{Args, Subcommand};
 
 use super::create_cluster::CreateCluster;
-use super::{Ending, Global, Interrupt, Success};
+use crate::cli::ending::{Ending, Success};
 use crate::cli::flags::Files;
+use crate::cli::global::Global;
 use crate::cli::output;
 use crate::diag::Diagnostic;
-use crate::ops::manage::{self, Mode};
+use crate::ops::config::edits::{self, Mode};
+use crate::ops::workflow::amend;
+use crate::spec::Manifest;
+use crate::store::Store;
 
 #[derive(Args)]
 pub struct Create {
@@ -42,12 +46,12 @@ pub struct Replace {
 }
 
 impl Create {
-    pub(super) async fn run(&self, global: &Global, interrupt: &Interrupt) -> Ending {
+    pub(super) async fn run(&self, global: &Global) -> Ending {
         match &self.what {
             Some(_) if !self.files.files.is_empty() => {
                 Err(Diagnostic::error("`create -f` takes no subcommand").help("use `create -f FILE`").into())
             }
-            Some(What::Cluster(command)) => command.run(global, interrupt).await,
+            Some(What::Cluster(command)) => command.run(global).await,
             Some(What::Group(command)) => command.run(global).await,
             Some(What::Keypair(command)) => command.run(global).await,
             Some(What::Secret(command)) => command.run(global).await,
@@ -66,22 +70,24 @@ impl Replace {
 /// Every cluster is checked before any is stored.
 async fn store(files: &Files, mode: Mode, global: &Global) -> Ending {
     let clusters = files.read(global.named_cluster(None)?.as_deref())?;
-    let mut records = Vec::new();
+    let customization = global.customization();
+    let with_manifests = async |store: &Store, name: &str, manifests: &[Manifest]| {
+        edits::with_manifests(store, name, manifests, mode, &customization).await
+    };
+    let mut all_checked = Vec::new();
     for (name, manifests) in &clusters {
         let store = global.store_of(name).await?;
-        let (record, warnings) = manage::with_manifests(&store, name, manifests, mode, &global.customization()).await?;
+        let (draft, warnings) = amend::check(&store, &async || with_manifests(&store, name, manifests).await).await?;
         output::diagnostics(&warnings);
-        records.push((store, record));
+        all_checked.push((store, (draft, warnings)));
     }
-    for ((store, mut record), manifests) in records.into_iter().zip(clusters.values()) {
-        store.save(&mut record).await?;
+    for ((store, checked), (name, manifests)) in all_checked.into_iter().zip(&clusters) {
+        let change = async || with_manifests(&store, name, manifests).await;
+        amend::commit(&store, &global.store_locking(), checked, &change).await?;
         for manifest in manifests {
             output::result(&format!("Stored {} {}", manifest.kind, manifest.name))?;
         }
-        output::note(&format!(
-            "The cloud is unchanged. Preview with: prov update {}",
-            crate::names::subject(&record.name)
-        ));
+        output::note(&format!("The cloud is unchanged. Preview with: prov update {}", crate::names::subject(name)));
     }
     Ok(Success::Done)
 }

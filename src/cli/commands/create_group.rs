@@ -2,14 +2,18 @@
 
 use clap::Args;
 
-use super::edit::{editor, open_editor};
-use super::get::{Format, print_manifests};
-use super::rolling_update::parse_role;
-use super::{Ending, Global, Success};
+use super::edit::{editor, keep_edit, open_editor};
+use crate::cli::ending::{Ending, Success};
+use crate::cli::global::Global;
 use crate::cli::output;
+use crate::cli::output::{Format, print_manifests};
+use crate::cli::roll_flags::parse_role;
 use crate::cli::spellings::parse_boolean;
-use crate::diag::{Diagnostic, Diagnostics, Source};
-use crate::ops::manage::{self, Mode};
+use crate::diag::{Diagnostic, Source};
+use crate::ops::Failure;
+use crate::ops::config::Draft;
+use crate::ops::config::edits::{self, Mode};
+use crate::ops::workflow::amend::amend;
 use crate::spec::scaffold::NewGroup;
 use crate::spec::{GroupRole, Manifest, ManifestKind, parse_manifests};
 use crate::store::Store;
@@ -44,17 +48,16 @@ impl CreateGroup {
         cluster: &str,
         manifests: &[Manifest],
         global: &Global,
-    ) -> Result<(), Diagnostics> {
+    ) -> Result<(), Failure> {
         let is_ours = |manifest: &Manifest| {
             manifest.kind == ManifestKind::InstanceGroup && manifest.cluster.as_ref().is_none_or(|own| own == cluster)
         };
         let ([group], true) = (manifests, manifests.iter().all(is_ours)) else {
             return Err(Diagnostic::error(format!("this is no longer one InstanceGroup of `{cluster}`")).into());
         };
-        let (mut record, warnings) =
-            manage::with_manifests(store, cluster, manifests, Mode::Create, &global.customization()).await?;
-        output::diagnostics(&warnings);
-        store.save(&mut record).await?;
+        let change =
+            async || edits::with_manifests(store, cluster, manifests, Mode::Create, &global.customization()).await;
+        output::diagnostics(&amend(store, Some(&global.store_locking()), change).await?);
         output::result(&format!("Stored InstanceGroup {}", group.name))?;
         output::note(&format!("The cloud is unchanged. Preview with: prov update cluster {cluster}"));
         Ok(())
@@ -64,7 +67,7 @@ impl CreateGroup {
         let name = global.required_cluster(None)?;
         let store = global.store_of(&name).await?;
         let group = NewGroup { name: &self.group, role: self.role, subnets: &self.subnet, zones: &self.zone };
-        let text = manage::new_group(&manage::load_for(&store, &name, &[]).await?, &group)?;
+        let text = edits::new_group(&Draft::load(&store, &name, &[]).await?, &group)?;
         let manifests = parse_manifests(&Source::new("<new instance group>", &text), false)?;
         if self.dry_run {
             print_manifests(&manifests, self.output.unwrap_or(Format::Yaml))?;
@@ -79,13 +82,7 @@ impl CreateGroup {
             let edited = parse_manifests(&crate::yaml::read_file(&file)?, false)?;
             self.store(&store, &name, &edited, global).await
         };
-        if let Err(mut errors) = stored.await {
-            if let Ok(path) = file.keep() {
-                let help = format!("your edit is in {0}; fix it and run `prov create -f {0}`", path.display());
-                errors.push(Diagnostic::error("nothing was stored").help(help));
-            }
-            return Err(errors.into());
-        }
+        stored.await.map_err(|failure| keep_edit(failure, Some(file), "create"))?;
         Ok(Success::Done)
     }
 }

@@ -1,14 +1,20 @@
 use std::io::{IsTerminal, Write};
 
+use std::path::Path;
+
 use clap::{Args, Subcommand};
 
-use super::{Ending, Global, Success};
+use crate::cli::ending::{Ending, Success};
+use crate::cli::environment::variable;
 use crate::cli::flags::parse_stack;
-use crate::cli::global::variable;
+use crate::cli::global::Global;
 use crate::cli::output;
 use crate::diag::{Diagnostic, Diagnostics, Source};
 use crate::names::{noun_and_name, subject};
-use crate::ops::manage;
+use crate::ops::Failure;
+use crate::ops::config::{Draft, edits};
+use crate::ops::workflow::amend;
+use crate::record::StoredManifest;
 use crate::spec::{self, ManifestKind};
 
 #[derive(Subcommand)]
@@ -52,6 +58,49 @@ pub struct Changes {
     allow_unsupported: bool,
 }
 
+impl Changes {
+    /// The draft with the edit, and its warnings unless it changes nothing. `file` holds what was made of `opened`.
+    fn make(
+        &self,
+        draft: Draft,
+        opened: &StoredManifest,
+        file: Option<&Path>,
+        global: &Global,
+    ) -> Result<(Draft, Option<Diagnostics>), Diagnostics> {
+        let current = edits::find(&draft.record, opened.kind, &opened.name)?.clone();
+        let title = format!("{} {}", current.kind, current.name);
+        let source = match (file, current.parse()?.first()) {
+            (Some(_), _) if current.text != opened.text => {
+                return Err(
+                    Diagnostic::error(format!("someone else has changed the {title} since you opened it")).into()
+                );
+            }
+            (Some(file), _) => crate::yaml::read_file(file)?,
+            (None, Some(manifest)) => {
+                Source::new(format!("<edited {title}>"), spec::edit::apply(manifest, &self.set, &self.unset)?)
+            }
+            (None, None) => Source::new("<empty>", ""),
+        };
+        if source.text == current.text {
+            return Ok((draft, None));
+        }
+        let (draft, warnings) =
+            edits::with_edit(draft, &current, &source, self.allow_unsupported, &global.customization())?;
+        Ok((draft, Some(warnings)))
+    }
+}
+
+/// Keeps the file of an edit that was not stored, and adds to the failure how `command -f` stores it.
+pub(super) fn keep_edit(mut failure: Failure, file: Option<tempfile::TempPath>, command: &str) -> Failure {
+    if let Some(path) = file.and_then(|file| file.keep().ok())
+        && let Failure::Error(errors) | Failure::Locked(errors) = &mut failure
+    {
+        let help = format!("your edit is in {0}; fix it and run `prov {command} -f {0}`", path.display());
+        errors.push(Diagnostic::error("nothing was stored").help(help));
+    }
+    failure
+}
+
 impl Edit {
     pub(super) async fn run(&self, global: &Global) -> Ending {
         let (cluster, kind, group, changes) = match self {
@@ -64,41 +113,22 @@ impl Edit {
             }
         };
         let store = global.store_of(&cluster).await?;
-        let mut record = manage::load_for(&store, &cluster, &[]).await?;
-        let old = super::get::find(&record, kind, group.map_or(noun_and_name(&cluster).1, String::as_str))?.clone();
-
-        let draft =
+        let name = group.map_or(noun_and_name(&cluster).1, String::as_str);
+        let old = edits::find(&Draft::load(&store, &cluster, &[]).await?.record, kind, name)?.clone();
+        let file =
             if changes.set.is_empty() && changes.unset.is_empty() { Some(open_editor(&old.text)?) } else { None };
-        let stored = async {
-            let source = match (&draft, old.parse()?.first()) {
-                (Some(file), _) => crate::yaml::read_file(file)?,
-                (None, Some(manifest)) => Source::new(
-                    format!("<edited {kind} {}>", old.name),
-                    spec::edit::apply(manifest, &changes.set, &changes.unset)?,
-                ),
-                (None, None) => Source::new("<empty>", ""),
-            };
-            if source.text == old.text {
-                return Ok(false);
-            }
-            output::diagnostics(&manage::with_edit(
-                &mut record,
-                &old,
-                &source,
-                changes.allow_unsupported,
-                &global.customization(),
-            )?);
-            store.save(&mut record).await.map(|()| true)
+
+        let change = async || {
+            let draft = Draft::load(&store, &cluster, &[]).await?;
+            changes.make(draft, &old, file.as_deref(), global)
         };
-        let is_changed = stored.await.map_err(|mut errors: Diagnostics| {
-            if let Some(path) = draft.and_then(|file| file.keep().ok()) {
-                errors.push(
-                    Diagnostic::error("nothing was stored")
-                        .help(format!("your edit is in {0}; mend it and run `prov replace -f {0}`", path.display())),
-                );
-            }
-            errors
-        })?;
+        let stored = async {
+            let checked = amend::check(&store, &change).await?;
+            let Some(warnings) = &checked.1 else { return Ok(false) };
+            output::diagnostics(warnings);
+            amend::commit(&store, &global.store_locking(), checked, &change).await.map(|_| true)
+        };
+        let is_changed = stored.await.map_err(|failure| keep_edit(failure, file, "replace"))?;
         output::result(&if is_changed {
             format!("Stored {kind} {}", old.name)
         } else {

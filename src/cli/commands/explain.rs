@@ -1,7 +1,8 @@
 use clap::Args;
 use serde_json::Value as Json;
 
-use super::{Ending, Global, Success};
+use crate::cli::ending::{Ending, Success};
+use crate::cli::global::Global;
 use crate::cli::output;
 use crate::cloud::{self, PLATFORMS};
 use crate::diag::{Diagnostic, Diagnostics, suggest};
@@ -132,7 +133,7 @@ fn describe_features(catalog: &Catalog, global: &Global) -> Result<String, Diagn
 
 impl Explain {
     pub(super) fn run(&self, global: &Global) -> Ending {
-        let (catalog, given) = (crate::ops::catalog(PLATFORMS), self.field.as_str());
+        let (catalog, given) = (crate::ops::config::catalog(PLATFORMS), self.field.as_str());
         let member = given.rsplit_once('.').and_then(|(kind, field)| Some((catalog.get(kind)?, Some(field))));
         let text = match (given, catalog.get(given).map(|schema| (schema, None)).or(member)) {
             ("kinds", _) => output::table(

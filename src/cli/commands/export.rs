@@ -3,14 +3,16 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 
-use super::api_flags::parse_server;
-use super::{Ending, Global, Success};
+use crate::cli::api_flags::parse_server;
+use crate::cli::ending::{Ending, Success};
 use crate::cli::flags::parse_duration;
+use crate::cli::global::Global;
 use crate::cli::output;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::k8s::kubeconfig;
-use crate::ops::access::{self, AccessOptions};
-use crate::store::{ClusterRecord, Store};
+use crate::ops::machines::access::{self, AccessOptions};
+use crate::record::ClusterRecord;
+use crate::store::Store;
 
 pub(super) const ADMIN_LIFE: Duration = Duration::from_secs(18 * 60 * 60);
 
@@ -83,7 +85,7 @@ pub(super) async fn write(
         None if user.is_none() => " No credentials were added; --admin, --user or --auth-plugin does that.".to_owned(),
         None => String::new(),
     };
-    Ok(format!("The current context of {} is now {}.{credentials}", path.display(), record.name))
+    Ok(format!("The current context of {} is now {}.{credentials}", path.display(), record.name()))
 }
 
 impl Kubeconfig {

@@ -1,6 +1,7 @@
 use clap::Args;
 
-use super::{Ending, Global, Success};
+use crate::cli::ending::{Ending, Success};
+use crate::cli::global::Global;
 use crate::cli::output;
 use crate::names::subject;
 

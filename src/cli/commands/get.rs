@@ -1,24 +1,20 @@
-use clap::{Args, Subcommand, ValueEnum};
+use clap::{Args, Subcommand};
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::{Ending, Global, Success};
+use crate::cli::ending::{Ending, Success};
 use crate::cli::flags::parse_stack;
-use crate::cli::output;
+use crate::cli::global::Global;
+use crate::cli::output::{self, Format, applied_phases, print, print_manifests, row};
 use crate::cli::spellings::parse_boolean;
-use crate::diag::{Diagnostic, Diagnostics, Source, suggest};
+use crate::diag::{Diagnostic, Diagnostics, Source};
 use crate::ops;
+use crate::ops::config::edits::find;
+use crate::record::{ClusterRecord, StoredManifest};
 use crate::spec::scaffold::without_nulls;
 use crate::spec::{API_VERSION, Manifest, ManifestKind, parse_manifests};
-use crate::store::{ClusterRecord, Store, StoredManifest};
+use crate::store::Store;
 use crate::value::Value;
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    Table,
-    Yaml,
-    Json,
-}
 
 #[derive(Args)]
 pub struct Get {
@@ -84,66 +80,15 @@ enum What {
     },
 }
 
-pub(super) fn find<'a>(
-    record: &'a ClusterRecord,
-    kind: ManifestKind,
-    name: &str,
-) -> Result<&'a StoredManifest, Diagnostic> {
-    record.manifest(kind, name).ok_or_else(|| {
-        let known = record.manifests.iter().filter(|stored| stored.kind == kind).map(|stored| stored.name.as_str());
-        Diagnostic::error(format!("cluster `{}` has no {kind} `{name}`", record.name)).help(suggest(name, known))
-    })
-}
-
-pub(super) fn print(
-    format: Format,
-    data: &impl serde::Serialize,
-    table: impl Fn() -> String,
-) -> Result<(), Diagnostic> {
-    output::result(&match format {
-        Format::Table => table(),
-        Format::Yaml => serde_yaml::to_string(data).unwrap_or_default(),
-        Format::Json => serde_json::to_string_pretty(data).unwrap_or_default(),
-    })
-}
-
-pub(super) fn print_manifests(manifests: &[Manifest], format: Format) -> Result<(), Diagnostic> {
-    if format != Format::Json {
-        return output::result(
-            &manifests
-                .iter()
-                .map(|manifest| format!("{}\n", manifest.text.trim_end_matches('\n')))
-                .collect::<Vec<_>>()
-                .join("---\n"),
-        );
-    }
-    let documents: Vec<_> = manifests.iter().map(|manifest| manifest.root.to_editable()).collect();
-    let json = match &documents[..] {
-        [one] => serde_json::to_string_pretty(one),
-        several => serde_json::to_string_pretty(several),
-    };
-    output::result(&json.map_err(|error| Diagnostic::error(error.to_string()))?)
-}
-
-pub(super) fn row(cells: &[&str]) -> Vec<String> {
-    cells.iter().map(ToString::to_string).collect()
-}
-
-pub(super) fn applied_phases(record: &ClusterRecord) -> String {
-    let phases: Vec<&str> =
-        record.applied.iter().filter(|(_, digest)| !digest.is_empty()).map(|(phase, _)| phase.name()).collect();
-    if phases.is_empty() { "none".into() } else { phases.join(",") }
-}
-
 fn cluster_table(records: &[ClusterRecord]) -> Result<String, Diagnostics> {
     let mut rows = vec![row(&["NAME", "CLOUD", "ZONES", "VERSION", "APPLIED PHASES"])];
     for record in records {
-        let cluster = ops::stored_spec(record)?.cluster;
+        let cluster = ops::config::stored_spec(record)?.cluster;
         let zones: std::collections::BTreeSet<&str> =
             cluster.subnets.iter().filter_map(|subnet| subnet.zone.as_deref()).collect();
         let (zones, phases) = (Vec::from_iter(zones).join(","), applied_phases(record));
         rows.push(row(&[
-            &record.name,
+            record.name(),
             cluster.cloud_provider.as_deref().unwrap_or_default(),
             &zones,
             &cluster.kubernetes_version,
@@ -154,9 +99,9 @@ fn cluster_table(records: &[ClusterRecord]) -> Result<String, Diagnostics> {
 }
 
 fn full_manifest(record: &ClusterRecord) -> Result<Vec<Manifest>, Diagnostics> {
-    let spec = without_nulls(json!(ops::stored_spec(record)?.cluster));
+    let spec = without_nulls(json!(ops::config::stored_spec(record)?.cluster));
     let document =
-        json!({"apiVersion": API_VERSION, "kind": "Cluster", "metadata": {"name": record.name}, "spec": spec});
+        json!({"apiVersion": API_VERSION, "kind": "Cluster", "metadata": {"name": record.name()}, "spec": spec});
     let text = serde_yaml::to_string(&document).map_err(|error| Diagnostic::error(error.to_string()))?;
     parse_manifests(&Source::new("<full cluster>", text), true)
 }
@@ -164,7 +109,7 @@ fn full_manifest(record: &ClusterRecord) -> Result<Vec<Manifest>, Diagnostics> {
 fn group_table(record: &ClusterRecord, names: &[String]) -> Result<String, Diagnostics> {
     let mut rows = vec![row(&["NAME", "ROLE", "MACHINETYPE", "MIN", "MAX", "SUBNETS"])];
     let is_asked_for = |name: &String| names.is_empty() || names.contains(name);
-    for group in ops::stored_spec(record)?.groups.iter().filter(|group| is_asked_for(&group.name)) {
+    for group in ops::config::stored_spec(record)?.groups.iter().filter(|group| is_asked_for(&group.name)) {
         let cells = [
             Value::of(&group.role),
             Value::of(&group.machine_type),
@@ -179,7 +124,7 @@ fn group_table(record: &ClusterRecord, names: &[String]) -> Result<String, Diagn
                 .collect(),
         );
     }
-    let left = record.manifests.iter().filter(|stored| stored.left && is_asked_for(&stored.name));
+    let left = record.intent().manifests.iter().filter(|stored| stored.left && is_asked_for(&stored.name));
     rows.extend(left.map(|stored| row(&[&stored.name, "-", "-", "-", "-", "(left the manifest; kept until --prune)"])));
     Ok(output::table(&rows))
 }
@@ -228,7 +173,7 @@ impl Get {
                 kind.is_none_or(|kind| kind == stored.kind)
                     && if groups.is_empty() { !stored.left } else { groups.contains(&stored.name) }
             };
-            for stored in record.manifests.iter().filter(is_asked_for) {
+            for stored in record.intent().manifests.iter().filter(is_asked_for) {
                 manifests.extend(stored.parse()?);
             }
             records.push(record);

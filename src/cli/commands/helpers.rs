@@ -5,12 +5,14 @@ use std::time::{Duration, SystemTime};
 use clap::Subcommand;
 use serde_json::json;
 
-use super::{Ending, Global, Success};
+use crate::cli::ending::{Ending, Success};
+use crate::cli::global::Global;
 use crate::cli::output;
 use crate::diag::Diagnostic;
 use crate::k8s::kubeconfig::PLUGIN_API;
-use crate::ops::access::{self, AccessOptions};
-use crate::store::{ClusterRecord, Store};
+use crate::ops::machines::access::{self, AccessOptions};
+use crate::record::ClusterRecord;
+use crate::store::Store;
 
 const CERTIFICATE_LIFE: Duration = Duration::from_secs(60 * 60);
 /// kubectl is told to ask again this long before the certificate expires, since clocks differ.
@@ -46,7 +48,7 @@ pub(super) fn plugin_command(
         state = std::path::absolute(&state).map_err(failed)?.display().to_string();
     }
     let mut command = vec![program, "helpers".into(), "kubectl-auth".into()];
-    command.extend([format!("--cluster={}", record.name), format!("--state={state}")]);
+    command.extend([format!("--cluster={}", record.name()), format!("--state={state}")]);
     let cloud = if state.starts_with("gs://") { "gce" } else { "aws" };
     command.extend(global.identity()?.on(cloud).for_store().map(|role| format!("--role-arn={role}")));
     Ok(command)

@@ -1,12 +1,15 @@
 use clap::{Args, Subcommand};
 use serde::Serialize;
 
-use super::get::{Format, print, row};
-use super::{Ending, Global, Success};
+use crate::cli::ending::{Ending, Success};
+use crate::cli::global::Global;
 use crate::cli::output;
-use crate::ops::revisions;
+use crate::cli::output::{Format, print, row};
+use crate::diag::Diagnostics;
+use crate::ops::load_stored;
+use crate::record::{ClusterRecord, Revision, RevisionContent, RevisionStatus};
 use crate::resource::compare::digest;
-use crate::store::{ClusterRecord, Revision, RevisionContent};
+use crate::store::Store;
 use crate::value::{Map, Value, field};
 
 /// The fields whose values previews do not show either.
@@ -108,18 +111,28 @@ fn table(entries: &[Entry<'_>]) -> String {
 }
 
 fn entries(record: &ClusterRecord) -> impl Iterator<Item = Entry<'_>> {
-    record.revisions.iter().map(|revision| Entry {
-        name: format!("{}-{}", record.name, revision.number),
+    record.progress().revisions.iter().map(|revision| Entry {
+        name: format!("{}-{}", record.name(), revision.number),
         revision,
         configuration: None,
     })
+}
+
+/// The record, with a revision whose run has died shown as failed.
+async fn with_true_status(store: &Store, record: ClusterRecord) -> Result<ClusterRecord, Diagnostics> {
+    let seems_running = record.progress().revisions.iter().any(|revision| revision.status == RevisionStatus::Running);
+    if !seems_running || store.has_live_run(record.name()).await? {
+        return Ok(record);
+    }
+    // The run may have ended just before the lock was read.
+    Ok(load_stored(store, record.name()).await?.without_live_run())
 }
 
 impl History {
     pub(super) async fn run(&self, global: &Global) -> Ending {
         let Self::Cluster(command) = self;
         let (store, record) = global.stored(command.cluster.as_ref()).await?;
-        let record = revisions::with_true_status(&store, record).await?;
+        let record = with_true_status(&store, record).await?;
         let load =
             async |number: u64| store.load_revision(&record, number).await.map(|content| configuration(&content));
         match (command.revision, &command.compare[..]) {
@@ -137,7 +150,11 @@ impl History {
                 print(command.output, &all, || table(&all))?;
             }
             (None, [from, rest @ ..]) => {
-                let to = rest.first().copied().or(record.revisions.last().map(|latest| latest.number)).unwrap_or(*from);
+                let to = rest
+                    .first()
+                    .copied()
+                    .or(record.progress().revisions.last().map(|latest| latest.number))
+                    .unwrap_or(*from);
                 if rest.len() > 1 {
                     return Err(crate::diag::Diagnostic::error("--compare takes two revisions at most").into());
                 }

@@ -1,12 +1,14 @@
 use clap::{Args, Subcommand};
 
-use super::get::{Format, print_manifests};
-use super::{Ending, Global, Success};
+use crate::cli::ending::{Ending, Success};
+use crate::cli::global::Global;
 use crate::cli::output;
+use crate::cli::output::{Format, print_manifests};
 use crate::diag::Diagnostic;
+use crate::ops::config::edits::{self, Mode};
 use crate::ops::kops_store::{KopsCluster, KopsStore};
-use crate::ops::manage::{self, Mode};
 use crate::ops::open_store;
+use crate::ops::workflow::amend;
 
 #[derive(Subcommand)]
 pub enum Import {
@@ -45,15 +47,15 @@ impl Import {
             return Ok(Success::Done);
         }
         let store = global.store_of(&name).await?;
-        manage::check_is_new(&store, &name, "print the manifests with --dry-run, and use `replace -f`").await?;
-        let checked = manage::with_manifests(&store, &name, &manifests, Mode::Create, &global.customization()).await;
-        let (mut record, warnings) = checked.map_err(|mut errors| {
+        edits::check_is_new(&store, &name, "print the manifests with --dry-run, and use `replace -f`").await?;
+        let change =
+            async || edits::with_manifests(&store, &name, &manifests, Mode::Create, &global.customization()).await;
+        let checked = amend::check(&store, &change).await.map_err(|mut errors| {
             let help = "save the manifests with --dry-run, mend them, and store them with `create -f`";
             errors.push(Diagnostic::error(format!("cluster `{name}` is not imported")).help(help));
             errors
         })?;
-        output::diagnostics(&warnings);
-        store.save(&mut record).await?;
+        output::diagnostics(&amend::commit(&store, &global.store_locking(), checked, &change).await?);
         for manifest in &manifests {
             output::result(&format!("Stored {} {}", manifest.kind, manifest.name))?;
         }

@@ -4,19 +4,25 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::api_flags::ApiFlags;
-use super::get::row;
-use super::rolling_update::{Consenting, Rolling};
-use super::session::exclusively;
-use super::{Ending, Global, Interrupt, Success};
+use crate::cli::api_flags::ApiFlags;
+use crate::cli::ending::Ending;
+use crate::cli::flags::Planning;
+use crate::cli::global::Global;
 use crate::cli::output;
+use crate::cli::output::row;
+use crate::cli::roll_flags::{Consenting, Rolling};
+use crate::cli::session::Session;
 use crate::cli::spellings::parse_boolean;
 use crate::diag::Diagnostic;
 use crate::k8s::nodes::{Nodes, View};
-use crate::ops::rolling::{Selection, Survey};
-use crate::ops::{self, Failure, access};
+use crate::ops::Failure;
+use crate::ops::machines::{Selection, Survey, access};
+use crate::ops::workflow::exclusively;
+use crate::ops::workflow::roll::Roller;
+use crate::plan::{Consent, Goal};
+use crate::record::ClusterRecord;
 use crate::roll::{Target, staleness};
-use crate::store::{ClusterRecord, Store};
+use crate::store::Store;
 use crate::value::Value;
 
 #[derive(Args)]
@@ -84,33 +90,36 @@ impl GetInstances {
 }
 
 impl DeleteInstance {
-    pub(super) async fn run(&self, global: &Global, interrupt: &Interrupt) -> Ending {
-        let ((store, record), yes) = (global.stored(None).await?, self.consenting.yes);
-        let work = async {
-            let selection =
-                Selection { machine: Some(self.machine.clone()), surge: self.surge, ..Selection::default() };
-            let survey = Survey::take(
-                ops::load_stored(&store, &record.name).await?,
-                selection,
-                &global.identity()?,
-                yes,
-                &interrupt.token,
-            )
-            .await?;
-            let holds_it = |target: &Target| target.pool.living().any(|machine| machine.id == self.machine);
-            if survey.left_to_karpenter.iter().any(holds_it) {
-                let help =
-                    format!("run `kubectl delete node {}`, and Karpenter drains and terminates it", self.machine);
-                return Err(Diagnostic::error(format!("`{}` is Karpenter's to replace", self.machine))
-                    .help(help)
-                    .into());
-            }
-            if survey.count() == 0 {
-                let message = format!("cluster `{}` has no running machine `{}`", record.name, self.machine);
-                return Err(Diagnostic::error(message).help("`prov get instances` lists them").into());
-            }
-            self.rolling.carry_out(&store, survey, yes, global, interrupt).await.map(|_| Success::Done)
+    fn check_found(&self, survey: &Survey) -> Result<(), Diagnostic> {
+        let holds_it = |target: &Target| target.pool.living().any(|machine| machine.id == self.machine);
+        if survey.left_to_karpenter.iter().any(holds_it) {
+            let help = format!("run `kubectl delete node {}`, and Karpenter drains and terminates it", self.machine);
+            return Err(Diagnostic::error(format!("`{}` is Karpenter's to replace", self.machine)).help(help));
+        }
+        if survey.count() == 0 {
+            let message = format!("cluster `{}` has no running machine `{}`", survey.record.name(), self.machine);
+            return Err(Diagnostic::error(message).help("`prov get instances` lists them"));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn run(&self, global: &Global) -> Ending {
+        let (store, record) = global.stored(None).await?;
+        let planning = Planning::plain(self.consenting.yes);
+        let session = Session::new(record.name(), &planning);
+        let roller = Roller {
+            frontend: &session,
+            store: &store,
+            name: record.name(),
+            rolling: &self.rolling.options()?,
+            options: &planning.options(Goal::Converge, Consent::default(), global)?,
         };
-        exclusively(&store, &record.name, self.consenting.patience(), interrupt, Box::pin(work)).await
+        let selection = Selection { machine: Some(self.machine.clone()), surge: self.surge, ..Selection::default() };
+        let work = async {
+            let survey = roller.survey(selection).await?;
+            self.check_found(&survey)?;
+            roller.roll(&survey).await
+        };
+        session.end(exclusively(&store, record.name(), global.locking(planning.yes).as_ref(), work).await)
     }
 }

@@ -4,18 +4,15 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
-use super::get::row;
-use super::{Ending, Global, Success};
+use crate::cli::ending::{Ending, Success};
+use crate::cli::global::Global;
 use crate::cli::output;
-use crate::diag::{Diagnostic, Diagnostics, suggest};
+use crate::cli::output::row;
+use crate::diag::{Diagnostic, Diagnostics};
 use crate::keys::certificate::{self, Issued};
 use crate::keys::{Entry, KeyStore, Sort};
-use crate::names::sha256;
-use crate::ops::{self, Configuration};
-use crate::store::ClusterRecord;
+use crate::ops::workflow::rotate::{ALL, Rotation, Step, rotate};
 use crate::yaml::read_file;
-
-const ALL: &str = "all";
 
 #[derive(Args)]
 pub struct Create {
@@ -40,6 +37,9 @@ pub enum Promote {
         keyset: String,
         /// [default: the newest]
         id: Option<String>,
+        /// Take this step although machines may not have the last one, and so may be cut off
+        #[arg(long)]
+        force: bool,
     },
 }
 
@@ -51,6 +51,9 @@ pub enum Distrust {
         keyset: String,
         /// [default: all that are older than the primary one]
         ids: Vec<String>,
+        /// Take this step although machines may not have the last one, and so may be cut off
+        #[arg(long)]
+        force: bool,
     },
 }
 
@@ -65,78 +68,24 @@ pub enum Trust {
     },
 }
 
-/// The steps of a rotation, which differ in what must have happened before them.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Step {
-    /// It may bring a keyset that is not stored yet.
-    Create,
-    /// The step before it must have been applied.
-    Advance,
-    /// It takes a step back, whether or not that has been applied.
-    Undo,
-}
-
-/// A keyset that is not stored yet, if the models have one of that name.
-fn new_entry(record: &ClusterRecord, name: &str, global: &Global) -> Result<Entry, Diagnostics> {
-    let configuration =
-        Configuration::new(&mut record.clone(), &ops::stored_manifests(record, &[])?, &global.customization())?;
-    let keysets = || {
-        configuration
-            .graph
-            .tasks()
-            .filter(|task| task.schema.kind == "keys.keyset")
-            .filter_map(|task| task.spec.get("name")?.as_str())
-    };
-    if !keysets().any(|known| known == name) {
-        return Err(Diagnostic::error(format!("the cluster has no keyset `{name}`"))
-            .help(suggest(name, keysets()))
-            .into());
-    }
-    let encryption = ops::stored_spec(record)?.cluster.prov.encryption;
-    Ok(Entry::new(&encryption.age_recipients, encryption.kms_key_id.as_deref().unwrap_or_default()))
-}
-
-/// Changes every chosen keyset in memory before it stores any.
 async fn change(
-    chosen: &str,
+    keyset: &str,
     step: Step,
     global: &Global,
     edit: impl Fn(&str, &mut Entry) -> Result<String, Diagnostic>,
 ) -> Ending {
-    let (store, record) = global.stored(None).await?;
-    let keys = KeyStore::new(&store, &record.name);
-    let stored = keys.names(Sort::Keyset).await?;
-    let missing = || {
-        Diagnostic::error(format!("no keyset `{chosen}` is stored"))
-            .help("`prov get keypairs` lists them; the cluster phase makes them")
-    };
-    let mut changed = Vec::new();
-    for name in if chosen == ALL && !stored.is_empty() { stored } else { vec![chosen.to_owned()] } {
-        let mut entry = match keys.load(Sort::Keyset, &name).await? {
-            Some(entry) => entry,
-            None if step == Step::Create && chosen != ALL => new_entry(&record, &name, global)?,
-            None => return Err(missing().into()),
-        };
-        let is_applied = record.outputs.get("keysets").is_none_or(|applied| applied.contains(&sha256(entry.bundle())));
-        if step == Step::Advance && !is_applied {
-            let help = format!("run `prov update cluster {} --yes` and roll the cluster first", record.name);
-            return Err(Diagnostic::error(format!("the last change to `{name}` has not been applied"))
-                .help(help)
-                .into());
-        }
-        let said = edit(&name, &mut entry)
-            .map_err(|error| Diagnostic { message: format!("`{name}`: {}", error.message), ..error })?;
-        changed.push((name, entry, said));
-    }
-    for (name, mut entry, said) in changed {
-        keys.save(Sort::Keyset, &name, &mut entry).await?;
-        output::result(&format!("{name}: {said}"))?;
-    }
+    let cluster = global.required_cluster(None)?;
+    let store = global.store_of(&cluster).await?;
+    let rotation = Rotation { cluster: &cluster, keyset, step, edit: &edit };
+    output::result(&rotate(&store, &global.store_locking(), &rotation, &global.options()?).await?.join("\n"))?;
     output::note(&format!(
-        "Next: prov update cluster {} --yes, then prov rolling-update cluster --yes, and export your kubeconfig again.",
-        record.name
+        "Next: prov update cluster {cluster} --yes, then prov rolling-update cluster --yes, and export your kubeconfig again."
     ));
     Ok(Success::Done)
+}
+
+fn advance(force: bool) -> Step {
+    if force { Step::Free } else { Step::Advance }
 }
 
 impl Create {
@@ -179,17 +128,19 @@ impl Create {
 
 impl Promote {
     pub(super) async fn run(&self, global: &Global) -> Ending {
-        let Self::Keypair { keyset, id } = self;
-        change(keyset, Step::Advance, global, |_, entry| Ok(format!("{} now signs", entry.promote(id.as_deref())?)))
+        let Self::Keypair { keyset, id, force } = self;
+        change(keyset, advance(*force), global, |_, entry| Ok(format!("{} now signs", entry.promote(id.as_deref())?)))
             .await
     }
 }
 
 impl Distrust {
     pub(super) async fn run(&self, global: &Global) -> Ending {
-        let Self::Keypair { keyset, ids } = self;
-        change(keyset, Step::Advance, global, |_, entry| Ok(format!("distrusted {}", entry.distrust(ids)?.join(", "))))
-            .await
+        let Self::Keypair { keyset, ids, force } = self;
+        change(keyset, advance(*force), global, |_, entry| {
+            Ok(format!("distrusted {}", entry.distrust(ids)?.join(", ")))
+        })
+        .await
     }
 }
 
@@ -207,7 +158,7 @@ impl Trust {
             }
             Ok(outcomes.join(", "))
         };
-        change(keyset, Step::Undo, global, trust).await
+        change(keyset, Step::Free, global, trust).await
     }
 }
 
@@ -217,7 +168,7 @@ pub(super) async fn list(
     global: &Global,
 ) -> Result<Vec<Vec<String>>, Diagnostics> {
     let (store, record) = global.stored(None).await?;
-    let (keys, mut rows) = (KeyStore::new(&store, &record.name), vec![row(&["NAME", "ID", "STATE", "EXPIRES"])]);
+    let (keys, mut rows) = (KeyStore::new(&store, record.name()), vec![row(&["NAME", "ID", "STATE", "EXPIRES"])]);
     for name in if chosen.is_empty() || chosen == [ALL] { keys.names(Sort::Keyset).await? } else { chosen.to_vec() } {
         let entry = keys
             .load(Sort::Keyset, &name)

@@ -1,6 +1,5 @@
 //! One file for each command.
 
-mod api_flags;
 mod assets;
 mod check;
 mod controller;
@@ -10,6 +9,7 @@ mod create_cluster;
 mod create_group;
 mod delete;
 mod delete_files;
+mod deletion;
 mod edit;
 mod explain;
 mod export;
@@ -25,10 +25,8 @@ mod restore;
 mod rollback;
 mod rolling_update;
 mod secrets;
-mod session;
 mod shell;
 mod stacks;
-mod terraform;
 mod toolbox;
 mod update;
 mod upgrade;
@@ -37,12 +35,8 @@ mod version;
 
 use clap::Subcommand;
 
-use super::Success;
+use super::ending::Ending;
 use super::global::Global;
-use super::interrupt::Interrupt;
-use crate::ops::Failure;
-
-type Ending = Result<Success, Failure>;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -119,22 +113,23 @@ pub enum Command {
 }
 
 impl Command {
-    pub(super) async fn run(&self, global: &Global, interrupt: &Interrupt) -> Ending {
+    /// `definition` gives all the commands and their flags, for those that describe them.
+    pub(super) async fn run(&self, global: &Global, definition: fn() -> clap::Command) -> Ending {
         match self {
             Self::Check(command) => command.run(global).await,
-            Self::Create(command) => command.run(global, interrupt).await,
+            Self::Create(command) => command.run(global).await,
             Self::Replace(command) => command.run(global).await,
             Self::Import(command) => command.run(global).await,
             Self::Edit(command) => command.run(global).await,
             Self::Get(command) => command.run(global).await,
-            Self::Update(command) => command.run(global, interrupt).await,
-            Self::Delete(command) => command.run(global, interrupt).await,
-            Self::RollingUpdate(command) => command.run(global, interrupt).await,
-            Self::Reconcile(command) => command.run(global, interrupt).await,
+            Self::Update(command) => command.run(global).await,
+            Self::Delete(command) => command.run(global).await,
+            Self::RollingUpdate(command) => command.run(global).await,
+            Self::Reconcile(command) => command.run(global).await,
             Self::Upgrade(command) => command.run(global).await,
             Self::History(command) => command.run(global).await,
-            Self::Rollback(command) => command.run(global, interrupt).await,
-            Self::Controller(command) => command.run(global, interrupt).await,
+            Self::Rollback(command) => command.run(global).await,
+            Self::Controller(command) => command.run(global).await,
             Self::Promote(command) => command.run(global).await,
             Self::Distrust(command) => command.run(global).await,
             Self::Trust(command) => command.run(global).await,
@@ -145,8 +140,8 @@ impl Command {
             Self::ForceUnlock(command) => command.run(global).await,
             Self::Explain(command) => command.run(global),
             Self::Version(command) => command.run(global).await,
-            Self::Completion(command) => command.run(),
-            Self::Toolbox(command) => command.run(global, interrupt).await,
+            Self::Completion(command) => command.run(definition()),
+            Self::Toolbox(command) => command.run(global, definition).await,
         }
     }
 }

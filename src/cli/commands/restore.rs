@@ -1,11 +1,12 @@
 use clap::Subcommand;
 
-use super::get::row;
-use super::{Ending, Global, Success};
+use crate::cli::ending::{Ending, Success};
+use crate::cli::global::Global;
 use crate::cli::output;
+use crate::cli::output::row;
 use crate::diag::{Diagnostic, Diagnostics};
-use crate::ops::access;
-use crate::ops::snapshots::Snapshots;
+use crate::ops::machines::access;
+use crate::ops::machines::snapshots::Snapshots;
 
 #[derive(Subcommand)]
 pub enum Restore {
@@ -39,16 +40,17 @@ impl Restore {
         let chosen = chosen
             .ok_or_else(|| Diagnostic::error("there is no such snapshot").help("`prov get snapshots` lists them"))?;
         if *yes {
-            let kms_key = crate::ops::stored_spec(&record)?.cluster.prov.encryption.kms_key_id.unwrap_or_default();
+            let kms_key =
+                crate::ops::config::stored_spec(&record)?.cluster.prov.encryption.kms_key_id.unwrap_or_default();
             snapshots.request_restore(chosen, &kms_key).await?;
             output::result(&format!(
                 "The control plane is told to restore {chosen}. Wait for it with: prov validate cluster {} --wait 10m",
-                record.name
+                record.name()
             ))?;
         } else {
             output::result(&format!(
                 "This was a preview. With --yes, {} goes back to {chosen}, and all changes since are undone.",
-                record.name
+                record.name()
             ))?;
         }
         Ok(Success::Done)

@@ -6,14 +6,17 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use clap::Args;
 use sha2::{Digest, Sha256};
 
-use super::get::row;
-use super::{Ending, Global, Success};
+use crate::cli::ending::{Ending, Success};
+use crate::cli::global::Global;
 use crate::cli::output;
-use crate::diag::{Diagnostic, Diagnostics, Source};
+use crate::cli::output::row;
+use crate::diag::{Diagnostic, Diagnostics};
 use crate::keys::{Entry, KeyStore, Sort};
-use crate::ops;
-use crate::spec::{ManifestKind, parse_manifests, scaffold};
-use crate::store::{ClusterRecord, StoredManifest};
+use crate::ops::config::{Draft, edits, stored_spec};
+use crate::ops::load_stored;
+use crate::ops::workflow::amend;
+use crate::spec::ManifestKind;
+use crate::store::Store;
 use crate::yaml;
 
 #[derive(Args)]
@@ -37,15 +40,16 @@ pub struct CreateKey {
     ssh_public_key: PathBuf,
 }
 
-fn done(what: &str, record: &ClusterRecord) -> Ending {
+fn done(what: &str, cluster: &str) -> Ending {
     output::result(what)?;
-    output::note(&format!("The cloud is unchanged. Preview with: prov update cluster {}", record.name));
+    output::note(&format!("The cloud is unchanged. Preview with: prov update cluster {cluster}"));
     Ok(Success::Done)
 }
 
 impl Create {
     pub(super) async fn run(&self, global: &Global) -> Ending {
-        let ((store, mut record), name) = (global.stored(None).await?, &self.secret);
+        let (store, record) = global.stored(None).await?;
+        let name = &self.secret;
         let text = &if self.file.as_os_str() == "-" { yaml::read_stdin() } else { yaml::read_file(&self.file) }?.text;
         let parsed = serde_yaml::from_str::<serde_yaml::Value>(text).unwrap_or_default();
         let is_valid = match name.as_str() {
@@ -56,60 +60,70 @@ impl Create {
         if !is_valid {
             return Err(Diagnostic::error(format!("{} is empty, or not a valid {name}", self.file.display())).into());
         }
-        let (keys, encryption) =
-            (KeyStore::new(&store, &record.name), ops::stored_spec(&record)?.cluster.prov.encryption);
-        let mut entry = match keys.load(Sort::Secret, name).await? {
-            Some(entry) if !entry.task.is_empty() && !record.secrets.contains(name) => {
-                return Err(Diagnostic::error(format!(
-                    "prov made the secret `{name}`, and the cluster's data depends on it"
-                ))
-                .into());
+        let change = async || self.with_secret(&store, record.name(), text, global).await;
+        let keys = KeyStore::new(&store, record.name());
+        let save_secret = async |entry: &mut Entry| Ok(keys.save(Sort::Secret, name, entry).await?);
+        let checked = amend::check(&store, &change).await?;
+        amend::commit_with(&store, &global.store_locking(), checked, &change, save_secret).await?;
+        done(&format!("Stored secret {name}"), record.name())
+    }
+
+    async fn with_secret(
+        &self,
+        store: &Store,
+        cluster: &str,
+        text: &str,
+        global: &Global,
+    ) -> Result<(Draft, Entry), Diagnostics> {
+        let name = &self.secret;
+        let mut draft = Draft::of(load_stored(store, cluster).await?);
+        let encryption = stored_spec(&draft.record)?.cluster.prov.encryption;
+        let is_the_users = draft.intent.secrets.contains(name);
+        let mut entry = match KeyStore::new(store, cluster).load(Sort::Secret, name).await? {
+            Some(entry) if !entry.task.is_empty() && !is_the_users => {
+                let message = format!("prov made the secret `{name}`, and the cluster's data depends on it");
+                return Err(Diagnostic::error(message).into());
             }
-            Some(_) if !self.force && record.secrets.contains(name) => {
-                return Err(Diagnostic::error(format!("the secret `{name}` is stored already"))
-                    .help("add --force to replace it")
-                    .into());
+            Some(_) if is_the_users && !self.force => {
+                let error = Diagnostic::error(format!("the secret `{name}` is stored already"));
+                return Err(error.help("add --force to replace it").into());
             }
             Some(entry) => entry,
             None => Entry::new(&encryption.age_recipients, encryption.kms_key_id.as_deref().unwrap_or_default()),
         };
         entry.set_secret(text)?;
-        record.secrets.insert(name.clone());
-        ops::manage::check_remainder(&mut record, &global.customization())?;
-        keys.save(Sort::Secret, name, &mut entry).await?;
-        store.save(&mut record).await?;
-        done(&format!("Stored secret {name}"), &record)
+        draft.intent.secrets.insert(name.clone());
+        Ok((edits::check_remainder(draft, &global.customization())?, entry))
     }
 }
 
 pub(super) async fn delete(name: &str, global: &Global) -> Ending {
-    let (store, mut record) = global.stored(None).await?;
-    if !record.secrets.remove(name) {
-        return Err(Diagnostic::error(format!("you have stored no secret `{name}`"))
-            .help("those that prov made go with the cluster")
-            .into());
-    }
-    ops::manage::check_remainder(&mut record, &global.customization())?;
-    KeyStore::new(&store, &record.name).remove(Sort::Secret, name).await?;
-    store.save(&mut record).await?;
-    done(&format!("Deleted secret {name}"), &record)
+    let cluster = global.required_cluster(None)?;
+    let store = global.store_of(&cluster).await?;
+    let change = async || {
+        let mut draft = Draft::of(load_stored(&store, &cluster).await?);
+        if !draft.intent.secrets.remove(name) {
+            let error = Diagnostic::error(format!("you have stored no secret `{name}`"));
+            return Err(error.help("those that prov made go with the cluster").into());
+        }
+        Ok((edits::check_remainder(draft, &global.customization())?, ()))
+    };
+    let remove_secret = async |_: &mut ()| Ok(KeyStore::new(&store, &cluster).remove(Sort::Secret, name).await?);
+    let checked = amend::check(&store, &change).await?;
+    amend::commit_with(&store, &global.store_locking(), checked, &change, remove_secret).await?;
+    done(&format!("Deleted secret {name}"), &cluster)
 }
 
 pub(super) async fn list(chosen: &[String], global: &Global) -> Result<Vec<Vec<String>>, Diagnostics> {
     let (store, record) = global.stored(None).await?;
-    let stored = KeyStore::new(&store, &record.name).names(Sort::Secret).await?;
+    let stored = KeyStore::new(&store, record.name()).names(Sort::Secret).await?;
     if let Some(name) = chosen.iter().find(|name| !stored.contains(name)) {
         return Err(Diagnostic::error(format!("no secret `{name}` is stored")).into());
     }
     let shown = stored.iter().filter(|name| chosen.is_empty() || chosen.contains(name));
-    let rows = shown.map(|name| row(&[name, if record.secrets.contains(name) { "stored" } else { "generated" }]));
+    let rows =
+        shown.map(|name| row(&[name, if record.intent().secrets.contains(name) { "stored" } else { "generated" }]));
     Ok([row(&["NAME", "ORIGIN"])].into_iter().chain(rows).collect())
-}
-
-pub(super) fn forget_key(record: &mut ClusterRecord) -> bool {
-    let before = record.manifests.len();
-    record.manifests.retain(|stored| stored.kind != ManifestKind::SSHCredential);
-    record.manifests.len() < before
 }
 
 pub(super) fn read_public_key(path: &Path) -> Result<String, Diagnostics> {
@@ -124,39 +138,42 @@ pub(super) fn read_public_key(path: &Path) -> Result<String, Diagnostics> {
     }
 }
 
-/// Puts the key of a .pub file in place of the record's.
-pub(super) fn set_key(record: &mut ClusterRecord, path: &Path) -> Result<(), Diagnostics> {
-    let text = scaffold::ssh_credential(&record.name, &read_public_key(path)?);
-    forget_key(record);
-    for manifest in parse_manifests(&Source::new("<new SSH key>", text), false)? {
-        record.set_manifest(StoredManifest { standalone: true, ..StoredManifest::of(&manifest) });
-    }
-    Ok(())
-}
-
 impl CreateKey {
     pub(super) async fn run(&self, global: &Global) -> Ending {
-        let (store, mut record) = global.stored(self.cluster.as_ref()).await?;
-        set_key(&mut record, &self.ssh_public_key)?;
-        ops::stored_spec(&record)?;
-        store.save(&mut record).await?;
-        done("Stored the SSH key", &record)
+        let (store, record) = global.stored(self.cluster.as_ref()).await?;
+        let key = read_public_key(&self.ssh_public_key)?;
+        let change = async || {
+            let mut draft = Draft::of(load_stored(&store, record.name()).await?);
+            edits::set_ssh_key(&mut draft, &key)?;
+            stored_spec(&draft.record.with_intent(draft.intent.clone()))?;
+            Ok((draft, ()))
+        };
+        amend::amend(&store, Some(&global.store_locking()), change).await?;
+        done("Stored the SSH key", record.name())
     }
 }
 
 pub(super) async fn delete_key(cluster: Option<&String>, global: &Global) -> Ending {
-    let (store, mut record) = global.stored(cluster).await?;
-    if !forget_key(&mut record) {
-        return Err(Diagnostic::error(format!("cluster `{}` has no stored SSH key", record.name)).into());
-    }
-    store.save(&mut record).await?;
-    done("Deleted the SSH key", &record)
+    let cluster = global.required_cluster(cluster)?;
+    let store = global.store_of(&cluster).await?;
+    let change = async || {
+        let mut draft = Draft::of(load_stored(&store, &cluster).await?);
+        if !draft.intent.remove_ssh_key() {
+            return Err(Diagnostic::error(format!("cluster `{cluster}` has no stored SSH key")).into());
+        }
+        Ok((draft, ()))
+    };
+    amend::amend(&store, Some(&global.store_locking()), change).await?;
+    done("Deleted the SSH key", &cluster)
 }
 
 pub(super) async fn list_keys(cluster: Option<&String>, global: &Global) -> Result<Vec<Vec<String>>, Diagnostics> {
-    let (_, mut record) = global.stored(cluster).await?;
-    record.manifests.iter_mut().for_each(|stored| stored.left &= stored.kind != ManifestKind::SSHCredential);
-    let key = ops::stored_spec(&record)?.ssh_public_key.and_then(|key| ssh_key::PublicKey::from_openssh(&key).ok());
+    let (_, record) = global.stored(cluster).await?;
+    // A key that has left the manifest still lets its holder in.
+    let mut intent = record.intent().clone();
+    intent.manifests.iter_mut().for_each(|stored| stored.left &= stored.kind != ManifestKind::SSHCredential);
+    let key = stored_spec(&record.with_intent(intent))?.ssh_public_key;
+    let key = key.and_then(|key| ssh_key::PublicKey::from_openssh(&key).ok());
     let found = key.map(|key| {
         let digest = BASE64_STANDARD_NO_PAD.encode(Sha256::digest(key.to_bytes().unwrap_or_default()));
         row(&[key.algorithm().as_str(), &format!("SHA256:{digest}")])

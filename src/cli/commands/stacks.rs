@@ -1,11 +1,13 @@
 //! `get stacks` and `get outputs`.
 
-use super::get::{Format, applied_phases, print, print_manifests, row};
-use super::{Ending, Global, Success};
+use crate::cli::ending::{Ending, Success};
+use crate::cli::global::Global;
 use crate::cli::output;
+use crate::cli::output::{Format, applied_phases, print, print_manifests, row};
 use crate::diag::Diagnostic;
 use crate::names::{noun_and_name, quoted, subject};
-use crate::ops::{self, imports};
+use crate::ops;
+use crate::ops::config::imports;
 use crate::store::Store;
 
 pub(super) async fn list(names: &[String], format: Format, global: &Global) -> Ending {
@@ -13,9 +15,9 @@ pub(super) async fn list(names: &[String], format: Format, global: &Global) -> E
     let (mut rows, mut manifests) = (vec![row(&["NAME", "REGION", "APPLIED PHASES", "OUTPUTS", "USES"])], Vec::new());
     for name in &names {
         let (_, record) = global.load(name).await?;
-        let own = ops::stored_manifests(&record, &[])?;
+        let own = ops::stored_manifests(record.intent(), &[])?;
         let region = own.first().and_then(|stack| stack.root.get("spec")?.get("region")?.text()).unwrap_or_default();
-        let outputs: Vec<&str> = record.exports.iter().flatten().map(|(name, _)| name.as_str()).collect();
+        let outputs: Vec<&str> = record.progress().exports.iter().flatten().map(|(name, _)| name.as_str()).collect();
         let used: Vec<String> = imports::stacks_named(&own).iter().map(|stack| noun_and_name(stack).1.into()).collect();
         rows.push(row(&[noun_and_name(name).1, region, &applied_phases(&record), &outputs.join(","), &used.join(",")]));
         manifests.extend(own);
@@ -29,7 +31,7 @@ pub(super) async fn list(names: &[String], format: Format, global: &Global) -> E
 
 pub(super) async fn outputs(stack: &str, format: Format, global: &Global) -> Ending {
     let (_, record) = global.load(stack).await?;
-    let outputs = record.exports.ok_or_else(|| {
+    let outputs = record.progress().exports.as_ref().ok_or_else(|| {
         Diagnostic::error(format!("{} has not been applied", quoted(stack)))
             .help(format!("run `prov update {} --yes`", subject(stack)))
     })?;

@@ -2,22 +2,26 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand, ValueEnum};
 
-use super::rolling_update::parse_role;
-use super::session::{Session, exclusively};
-use super::{Ending, Global, Interrupt, Success, export};
+use super::export;
+use crate::cli::ending::Ending;
 use crate::cli::flags::{Files, Planning, parse_stack};
-use crate::cli::output::{self, NO_CHANGES};
+use crate::cli::global::Global;
+use crate::cli::output;
+use crate::cli::roll_flags::parse_role;
+use crate::cli::session::Session;
 use crate::cli::spellings::parse_boolean;
 use crate::diag::Diagnostic;
 use crate::k8s::kubeconfig;
-use crate::names::{count, noun_and_name, quoted, subject};
-use crate::ops::access::AccessOptions;
-use crate::ops::saved_plan::{Basis, Input, SavedPlan, manifest_digests};
-use crate::ops::{self, Draft, Failure, Run, RunOptions, manage};
-use crate::plan::{Action, Consent, Goal};
+use crate::names::{noun_and_name, quoted};
+use crate::ops::machines::access::AccessOptions;
+use crate::ops::saved_plan::SavedPlan;
+use crate::ops::workflow::update::{self, Extras};
+use crate::ops::{self, RunOptions};
+use crate::plan::{Consent, Goal};
 use crate::resource::Phase;
 use crate::spec::{GroupRole, Manifest, ManifestKind};
-use crate::store::{ClusterRecord, Store};
+
+pub(super) const TERRAFORM_FOLDER: &str = "out/terraform";
 
 #[derive(Subcommand)]
 pub enum Update {
@@ -131,6 +135,11 @@ impl ClusterFlags {
 }
 
 impl Products {
+    /// The folder for a target's files, if it is the chosen one.
+    fn folder_for(&self, target: Target) -> Option<&Path> {
+        (self.target == target).then(|| self.out.as_deref().unwrap_or(Path::new(TERRAFORM_FOLDER)))
+    }
+
     /// What goes into the kubeconfig, if the flags ask for one.
     fn access(&self) -> Option<AccessOptions> {
         if !self.create_kube_config.unwrap_or(self.entries.are_given()) {
@@ -145,7 +154,7 @@ impl Products {
 }
 
 impl Update {
-    pub(super) async fn run(&self, global: &Global, interrupt: &Interrupt) -> Ending {
+    pub(super) async fn run(&self, global: &Global) -> Ending {
         let request = match self {
             Self::Cluster { cluster, common, prune, products, cluster_flags } => {
                 let name = global.named_cluster(cluster.as_ref())?;
@@ -160,7 +169,7 @@ impl Update {
                 cluster_flags: &ClusterFlags::default(),
             },
         };
-        request.run(global, interrupt).await
+        request.run(global).await
     }
 }
 
@@ -218,183 +227,63 @@ impl Request<'_> {
         }
     }
 
-    async fn run(&self, global: &Global, interrupt: &Interrupt) -> Ending {
-        let consent = Consent {
-            adopt: self.common.adopt,
-            prune: self.prune,
-            data_loss: self.common.allow_data_loss,
-            workload_data: false,
-        };
-        let (mut options, mut input) =
-            (self.common.planning.options(Goal::Converge, consent, global, interrupt)?, self.common.files.input());
-        let saved = self.common.plan.as_deref().map(SavedPlan::read).transpose()?;
-        if let Some(saved) = &saved {
-            saved.fill_in(&mut options, self.common.planning.scope.names_phases(), &mut input)?;
+    fn check_noun(&self, name: &str) -> Result<(), Diagnostic> {
+        let (noun, _) = noun_and_name(name);
+        if noun == self.noun {
+            return Ok(());
         }
-        self.check_flags(&options)?;
-        let (name, given) = Files::from(&input).read_one(self.cluster_name(saved.as_ref())?)?;
-        if noun_and_name(&name).0 != self.noun {
-            let help = format!("use `prov update {}`", noun_and_name(&name).0);
-            return Err(Diagnostic::error(format!("this is the {}, not a {}", quoted(&name), self.noun))
-                .help(help)
-                .into());
-        }
-        let hcl_folder = (self.products.target == Target::Terraform)
-            .then(|| self.products.out.as_deref().unwrap_or(Path::new(super::terraform::DEFAULT_FOLDER)));
-        hcl_folder.map_or(Ok(()), |folder| ops::terraform::check_folder(folder, &name, &options.phases))?;
-        let key_file = self.cluster_flags.ssh_public_key.as_deref();
-        if key_file.is_some() && given.iter().any(|manifest| manifest.kind == ManifestKind::SSHCredential) {
+        Err(Diagnostic::error(format!("this is the {}, not a {}", quoted(name), self.noun))
+            .help(format!("use `prov update {noun}`")))
+    }
+
+    fn ssh_key(&self, given: &[Manifest]) -> Result<Option<String>, ops::Failure> {
+        let Some(path) = &self.cluster_flags.ssh_public_key else { return Ok(None) };
+        if given.iter().any(|manifest| manifest.kind == ManifestKind::SSHCredential) {
             let message = "both --ssh-public-key and an SSHCredential in the files give the SSH key";
             return Err(Diagnostic::error(message).help("keep one of them").into());
         }
+        Ok(Some(super::secrets::read_public_key(path)?))
+    }
+
+    async fn run(&self, global: &Global) -> Ending {
+        let Common { planning, adopt, allow_data_loss, .. } = self.common;
+        let consent = Consent { adopt: *adopt, prune: self.prune, data_loss: *allow_data_loss, workload_data: false };
+        let mut options = planning.options(Goal::Converge, consent, global)?;
+        let mut input = self.common.files.input();
+        let saved = self.common.plan.as_deref().map(SavedPlan::read).transpose()?;
+        if let Some(saved) = &saved {
+            saved.fill_in(&mut options, planning.scope.names_phases(), &mut input)?;
+        }
+        self.check_flags(&options)?;
+        let (name, given) = Files::from(&input).read_one(self.cluster_name(saved.as_ref())?)?;
+        self.check_noun(&name)?;
+        let ssh_key = self.ssh_key(&given)?;
+
+        let request = update::Update {
+            name: &name,
+            given: &given,
+            ssh_key: ssh_key.as_deref(),
+            groups: &self.cluster_flags.instance_group,
+            roles: &self.cluster_flags.instance_group_roles,
+            extras: Extras {
+                saved: saved.as_ref(),
+                save_to: self.common.save_plan.as_deref().map(|path| (path, &input)),
+                terraform: self.products.folder_for(Target::Terraform),
+                cloud_configs: self.products.folder_for(Target::Cloudinit),
+                evacuate: None,
+            },
+            options: &options,
+        };
         let store = global.store_of(&name).await?;
-        let make_draft = |mut record: ClusterRecord| {
-            let stored = (saved.is_some() || self.common.save_plan.is_some()).then(|| manifest_digests(&record));
-            ops::merge_for_update(&mut record, &given);
-            if let Some(path) = key_file {
-                super::secrets::set_key(&mut record, path)?;
-            }
-            if let Some(saved) = &saved {
-                saved.lend_checksums(&mut record);
-            }
-            let draft = Draft::new(record, &given, &options)?;
-            let basis = stored.map(|stored| Basis::of(&draft, stored));
-            saved.as_ref().zip(basis.as_ref()).map_or(Ok(()), |(saved, basis)| saved.check_basis(basis))?;
-            Ok::<_, Failure>((draft, basis))
-        };
-        // A mistake in the input is reported before any lock is taken or waited for.
-        let (mut draft, mut basis) = make_draft(manage::load_for(&store, &name, &given).await?)?;
-        let work = async {
-            if self.common.planning.yes {
-                let record = manage::load_for(&store, &name, &given).await?;
-                if !record.has_origin_of(&draft.record) {
-                    (draft, basis) = make_draft(record)?;
-                }
-            }
-            if hcl_folder.is_some() {
-                ops::terraform::divide(&mut draft)?;
-            }
-            let ClusterFlags { instance_group, instance_group_roles, .. } = self.cluster_flags;
-            let held = draft.tasks_of_other_groups(instance_group, instance_group_roles)?;
-            let mut run = Run::prepare(&store, draft, &given, options.clone()).await?;
-            if !held.is_empty() {
-                run.hold(held).await?;
-            }
-            let mut session = Session::show(&run, &self.common.planning, &input)?;
-            let ending = match hcl_folder {
-                Some(folder) => super::terraform::carry_out(&mut run, session, folder, interrupt).await?,
-                None => {
-                    let closing = async {
-                        saved.as_ref().map_or(Ok(()), |saved| saved.check_cloud(&run))?;
-                        let closing =
-                            carry_out(&mut run, &mut session, self.products.out.as_deref(), interrupt).await?;
-                        self.save(&run, &input, basis, closing)
-                    };
-                    let closing = closing.await;
-                    session.end(closing)?
-                }
-            };
-            if let Some(access) = self.products.access()
-                && self.common.planning.yes
-            {
-                output::note(
-                    &export::write(&store, &run.record, &access, None, self.products.entries.user.as_deref()).await?,
-                );
-            }
-            Ok(ending)
-        };
-        exclusively(&store, &name, self.common.planning.patience(), interrupt, Box::pin(work)).await
-    }
-
-    /// Adds to the closing words how to apply what it saves.
-    fn save(&self, run: &Run<'_>, input: &Input, basis: Option<Basis>, closing: String) -> Result<String, Failure> {
-        let Some((path, basis)) = self.common.save_plan.as_ref().zip(basis) else { return Ok(closing) };
-        SavedPlan::write(run, input, basis, path)?;
-        Ok(format!(
-            "{closing}\nSaved the plan. Apply exactly this with: prov update {} --plan {} --yes",
-            self.noun,
-            path.display()
-        ))
-    }
-}
-
-/// Returns the closing words. `out` is a folder for each group's cloud-config.
-async fn carry_out(
-    run: &mut Run<'_>,
-    session: &mut Session<'_>,
-    out: Option<&Path>,
-    interrupt: &Interrupt,
-) -> Result<String, Failure> {
-    session.check(run).await?;
-    if run.options.applying {
-        session.apply(run, interrupt).await?;
-    }
-    if let Some(folder) = out {
-        let (files, has_stand_ins) = ops::cloudinit::write(run, folder)?;
-        let caveat = if has_stand_ins {
-            " They hold stand-ins for what is not made yet, and cannot boot a machine."
-        } else {
-            ""
-        };
-        output::note(&format!("Wrote {} into {}.{caveat}", count(files, "cloud-config"), folder.display()));
-    }
-    Ok(closing_words(run, &session.tally()))
-}
-
-/// Previews or applies a draft, for the commands that need no more than that. The caller holds the lock.
-/// Also gives the groups whose machines it leaves out of date.
-pub(super) async fn plainly(
-    store: &Store,
-    draft: Draft,
-    given: &[Manifest],
-    options: RunOptions,
-    planning: &Planning,
-    interrupt: &Interrupt,
-) -> Result<(Success, Vec<String>), Failure> {
-    let mut run = Run::prepare(store, draft, given, options).await?;
-    let mut session = Session::show(&run, planning, &Input::default())?;
-    let closing = carry_out(&mut run, &mut session, None, interrupt).await;
-    Ok((session.end(closing)?, run.plan.outdated_groups()))
-}
-
-fn closing_words(run: &Run<'_>, tally: &str) -> String {
-    let (name, phases) = (&run.record.name, &run.options.phases);
-    let (whole, title) = (subject(name), if run.record.is_stack() { subject(name) } else { name.clone() });
-    let named = phases.iter().filter(|phase| **phase != Phase::Addons || !phases.contains(&Phase::Cluster));
-    let scope = match named.map(|phase| phase.name()).collect::<Vec<_>>()[..] {
-        [one] => format!("the {one} phase of {title}"),
-        [one, other] => format!("the {one} and {other} phases of {title}"),
-        _ => title,
-    };
-    let mut lines = vec![match (run.options.applying, run.plan.has_changes()) {
-        (false, _) if !run.plan.blockers.is_empty() => {
-            "This was a preview. The apply would stop: see the warnings.".to_owned()
+        let session = Session::new(&name, planning).with_input(input.clone());
+        let result = update::update(&session, &store, global.locking(planning.yes).as_ref(), &request).await;
+        if let Ok(converged) = &result
+            && let Some(access) = self.products.access()
+            && planning.yes
+        {
+            let user = self.products.entries.user.as_deref();
+            output::note(&export::write(&store, converged.record(), &access, None, user).await?);
         }
-        (_, false) => NO_CHANGES.to_owned(),
-        (false, true) => "This was a preview. Add --yes to apply it.".to_owned(),
-        (true, true) => {
-            let revision =
-                run.record.revisions.last().map(|revision| format!(" This is revision {}.", revision.number));
-            format!("Applied {scope}: {tally}.{}", revision.unwrap_or_default())
-        }
-    }];
-    if run.options.applying {
-        let next =
-            run.next_phase().map(|next| format!("Next is the {next} phase: prov update {whole} --phase {next} --yes"));
-        lines.extend(next);
-        let is_cluster = run.configuration.spec.is_some();
-        if is_cluster && !run.plan.outdated_groups().is_empty() {
-            lines.push(format!(
-                "Running machines keep their old settings until: prov rolling-update cluster {name} --yes"
-            ));
-        }
-        if is_cluster && run.plan.steps.iter().any(|step| step.schema.runs_machines && step.action == Action::Create) {
-            lines.push(format!("Machines are starting. Wait for them with: prov validate cluster {name} --wait 10m"));
-        }
+        session.end(result)
     }
-    let outputs = run.record.exports.iter().flatten().filter(|_| run.options.applying);
-    lines.extend(
-        outputs.map(|(name, value)| format!("  {name} = {}", value.to_string().replace(char::is_control, " "))),
-    );
-    lines.join("\n")
 }

@@ -1,12 +1,11 @@
 use clap::{Args, Subcommand};
 use semver::Version;
 
-use super::{Ending, Global, Success};
+use crate::cli::ending::{Ending, Success};
+use crate::cli::global::Global;
 use crate::cli::output;
-use crate::diag::{Diagnostic, Source};
-use crate::ops::{self, Failure, defaults, manage, rolling, versions};
-use crate::spec::{self, Defaults, ManifestKind};
-use crate::store::ClusterRecord;
+use crate::diag::Diagnostic;
+use crate::ops::workflow::upgrade::{self, Proposal};
 use crate::value::Value;
 
 #[derive(Subcommand)]
@@ -41,43 +40,40 @@ impl Upgrade {
     pub(super) async fn run(&self, global: &Global) -> Ending {
         let Self::Cluster(command) = self;
         command.check_channel()?;
-        let (store, mut record) = global.stored(command.cluster.as_ref()).await?;
-        let (name, stored) = (record.name.clone(), ops::stored_spec(&record)?.cluster.kubernetes_version);
-        // What is stored or applied, and runs nowhere yet, is no step to build on.
-        let running = match command.only_defaults {
-            true => Vec::new(),
-            false => rolling::running_versions(&record, &global.identity()?).await?,
+        let name = global.required_cluster(command.cluster.as_ref())?;
+        let request = upgrade::Upgrade {
+            name: &name,
+            version: command.kubernetes_version.as_ref(),
+            keeps_version: command.only_defaults,
+            keeps_defaults: command.keep_defaults,
         };
-        let from = running.first().unwrap_or(&stored);
-        let to = command.target(from).unwrap_or_else(|| stored.clone());
+        let store = global.store_of(&name).await?;
+        let locking = command.yes.then(|| global.store_locking());
+        let Proposal { running, stored, proposed, defaults, warnings } =
+            upgrade::upgrade(&store, locking.as_ref(), &request, &global.options()?).await?;
+        output::diagnostics(&warnings);
 
         let mut lines = Vec::new();
-        if to != stored {
-            versions::check_step(from, &to)?;
-            versions::check_steps(&running, &to)?;
-            set_version(&mut record, &to, global)?;
-            lines.push(format!("kubernetesVersion: {stored} -> {to}"));
-        } else if *from != stored {
+        if proposed != stored {
+            lines.push(format!("kubernetesVersion: {stored} -> {proposed}"));
+        } else if running != stored {
             let advice = format!("Go on with: prov reconcile cluster {name} --yes");
-            output::result(&format!("{name} runs Kubernetes {from}, and {to} is stored. {advice}"))?;
+            output::result(&format!("{name} runs Kubernetes {running}, and {stored} is stored. {advice}"))?;
         }
-        let proposals = if command.keep_defaults { Defaults::new() } else { defaults::proposals(&record)? };
-        if !proposals.is_empty() {
-            defaults::accept_all(&mut record);
+        if !defaults.is_empty() {
             lines.push("New defaults, as in kops:".to_owned());
-            lines.extend(proposals.iter().map(|default| format!("  {}: {}", Value::of(default), default.effect())));
+            lines.extend(defaults.iter().map(|default| format!("  {}: {}", Value::of(default), default.effect())));
             lines.push("They may need more IAM permissions: print each team's policy again.".to_owned());
         }
 
         if lines.is_empty() {
-            if *from == stored {
-                output::result(&format!("No upgrade required: {name} is at Kubernetes {from}."))?;
+            if running == stored {
+                output::result(&format!("No upgrade required: {name} is at Kubernetes {running}."))?;
             }
             return Ok(Success::Done);
         }
         if command.yes {
-            store.save(&mut record).await?;
-            let next = if to == stored { "Apply it" } else { "Change your own files too, and apply it" };
+            let next = if proposed == stored { "Apply it" } else { "Change your own files too, and apply it" };
             lines.push(format!("Stored it. {next} with: prov reconcile cluster {name} --yes"));
         } else {
             lines.push("This was a preview. Add --yes to store it.".to_owned());
@@ -95,23 +91,4 @@ impl UpgradeCluster {
                 .help("its own table follows kops's stable channel; name any other release with --kubernetes-version")),
         }
     }
-
-    /// The version to go to, if there is one.
-    fn target(&self, from: &str) -> Option<String> {
-        if self.only_defaults {
-            return None;
-        }
-        let proposal = || versions::next(&from.parse().ok()?, &versions::known());
-        self.kubernetes_version.clone().or_else(proposal).map(|version| version.to_string())
-    }
-}
-
-fn set_version(record: &mut ClusterRecord, version: &str, global: &Global) -> Result<(), Failure> {
-    let name = record.name.clone();
-    let old = super::get::find(record, ManifestKind::Cluster, &name)?.clone();
-    let manifest = old.parse()?.pop().ok_or_else(|| Diagnostic::error("the stored Cluster is empty"))?;
-    let text = spec::edit::apply(&manifest, &[format!("spec.kubernetesVersion={version}")], &[])?;
-    let source = Source::new(format!("<upgraded Cluster {name}>"), text);
-    output::diagnostics(&manage::with_edit(record, &old, &source, false, &global.customization())?);
-    Ok(())
 }

@@ -2,15 +2,16 @@ use std::time::{Duration, Instant};
 
 use clap::{Args, Subcommand};
 
-use super::api_flags::ApiFlags;
-use super::get::{Format, print, row};
-use super::{Ending, Global, Success};
+use crate::cli::api_flags::ApiFlags;
+use crate::cli::ending::{Ending, Success};
 use crate::cli::flags::parse_duration;
+use crate::cli::global::Global;
 use crate::cli::output;
+use crate::cli::output::{Format, print, row};
 use crate::diag::Diagnostic;
 use crate::k8s::health::{self, Health};
 use crate::names::count;
-use crate::ops::access;
+use crate::ops::machines::access;
 
 #[derive(Subcommand)]
 pub enum Validate {
@@ -86,12 +87,13 @@ impl Validate {
         }
         let is_ready = health.failures.is_empty();
         print(command.output, &health, || {
-            tables(&health) + &if is_ready { format!("\nYour cluster {} is ready", record.name) } else { String::new() }
+            tables(&health)
+                + &if is_ready { format!("\nYour cluster {} is ready", record.name()) } else { String::new() }
         })?;
         if is_ready {
             return Ok(Success::Done);
         }
-        let message = format!("cluster {} is not ready: {}", record.name, count(health.failures.len(), "problem"));
+        let message = format!("cluster {} is not ready: {}", record.name(), count(health.failures.len(), "problem"));
         Err(Diagnostic::error(message).help("on a machine, `journalctl -u prov-agent` says what it waits for").into())
     }
 }

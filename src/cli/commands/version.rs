@@ -1,8 +1,9 @@
 use clap::Args;
 
-use super::{Ending, Global, Success};
+use crate::cli::ending::{Ending, Success};
+use crate::cli::global::Global;
 use crate::cli::output;
-use crate::ops::manage::APPLIED_BY;
+use crate::record::APPLIED_BY;
 
 #[derive(Args)]
 pub struct Version {
@@ -29,6 +30,9 @@ impl Version {
         }
         let (_, record) = global.stored(self.cluster.as_ref()).await?;
         // The first release did not record itself.
-        self.print("Last applied server version:", record.outputs.get(APPLIED_BY).map_or("unknown", String::as_str))
+        self.print(
+            "Last applied server version:",
+            record.progress().outputs.get(APPLIED_BY).map_or("unknown", String::as_str),
+        )
     }
 }

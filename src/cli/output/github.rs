@@ -1,15 +1,9 @@
-//! Annotations and the step summary of GitHub Actions.
+//! Annotations in GitHub Actions.
 
 use std::io::Write;
 
-use super::{Report, markdown};
-use crate::cli::global::variable;
+use crate::cli::environment::variable;
 use crate::diag::{Diagnostic, Severity};
-
-/// A step's summary may be one MiB long.
-const SUMMARY_LIMIT: usize = 500_000;
-/// As many as GitHub shows for one step.
-const RISKS_SHOWN: usize = 10;
 
 pub fn is_active() -> bool {
     variable("GITHUB_ACTIONS").as_deref() == Some("true")
@@ -35,14 +29,14 @@ fn escape(text: &str) -> String {
     text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
 }
 
-fn command(level: &str, properties: &[(&str, String)], message: &str) -> String {
+pub(super) fn command(level: &str, properties: &[(&str, String)], message: &str) -> String {
     let properties = properties
         .iter()
         .map(|(key, value)| format!("{key}={}", escape(value).replace(':', "%3A").replace(',', "%2C")));
     format!("::{level} {}::{}", properties.collect::<Vec<_>>().join(","), escape(message))
 }
 
-fn print(command: &str) {
+pub(super) fn print(command: &str) {
     _ = writeln!(std::io::stderr().lock(), "{command}");
 }
 
@@ -69,23 +63,6 @@ pub fn annotate(diagnostic: &Diagnostic) {
         let level = if diagnostic.severity == Severity::Error { "error" } else { "warning" };
         let message = format!("{}\n{}", diagnostic.message, diagnostic.help);
         print(&command(level, &place.chain([("title", "prov".to_owned())]).collect::<Vec<_>>(), message.trim_end()));
-    }
-}
-
-/// A summary that cannot be written is no reason to fail a run.
-pub fn summarize(report: &Report<'_>) {
-    if !is_active() {
-        return;
-    }
-    for (step, risk) in
-        report.plan.risks().into_iter().take(RISKS_SHOWN).filter(|_| !report.applied && !super::events::is_on())
-    {
-        print(&command("warning", &[("title", format!("{}: {}", risk.danger.title(), step.id))], &risk.detail));
-    }
-    let Some(path) = variable("GITHUB_STEP_SUMMARY") else { return };
-    let file = std::fs::OpenOptions::new().append(true).create(true).open(&path);
-    if let Err(error) = file.and_then(|mut file| writeln!(file, "{}", markdown::document(report, SUMMARY_LIMIT))) {
-        super::diagnostics(&Diagnostic::warning(format!("cannot write the step summary to {path}: {error}")).into());
     }
 }
 

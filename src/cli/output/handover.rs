@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::difference::{self, Line};
-use crate::ops::Run;
+use crate::ops::run::Run;
 use crate::ops::saved_plan::Input;
 use crate::plan::{Mender, Step};
 use crate::resource::Phase;
@@ -13,8 +13,8 @@ const SHOWN: usize = 12;
 
 /// It repeats what this run was given, since a run that fails stores none of it.
 fn command(run: &Run<'_>, input: &Input, phase: Phase, overridden: &[&Step]) -> String {
-    let customization = &run.options.customization;
-    let (noun, name) = crate::names::noun_and_name(&run.record.name);
+    let customization = &run.options().customization;
+    let (noun, name) = crate::names::noun_and_name(run.record().name());
     let mut words = ["prov", "update", noun, name].map(str::to_owned).to_vec();
     let mut flag = |name: &str, value: String| words.extend([name.to_owned(), value]);
     input.files.iter().for_each(|file| flag("-f", file.clone()));
@@ -22,7 +22,7 @@ fn command(run: &Run<'_>, input: &Input, phase: Phase, overridden: &[&Step]) -> 
         Some(folders) if folders.is_empty() => flag("--models", "none".into()),
         folders => folders.iter().flatten().for_each(|folder| flag("--models", folder.display().to_string())),
     }
-    flag("--state", run.store.location.clone());
+    flag("--state", run.store().location.clone());
     flag("--phase", phase.to_string());
     if !overridden.is_empty() {
         flag(
@@ -53,7 +53,7 @@ fn findings(run: &Run<'_>, steps: &[&Step]) -> Vec<String> {
         lines.extend((all.len() > SHOWN * 2).then(|| "      …".to_owned()));
     }
     for step in missing.iter().take(SHOWN) {
-        let graph = &run.configuration.graph;
+        let graph = &run.desired().configuration.graph;
         let task = graph.position(&step.id).map(|position| graph.task(position));
         let names = task
             .into_iter()
@@ -75,7 +75,7 @@ fn findings(run: &Run<'_>, steps: &[&Step]) -> Vec<String> {
 
 pub fn messages(run: &Run<'_>, input: &Input) -> Vec<String> {
     let mut by_owner = BTreeMap::<Option<Phase>, Vec<&Step>>::new();
-    for step in &run.plan.steps {
+    for step in &run.plan().steps {
         match step.owner {
             Some(Mender::Team(phase) | Mender::Overridden(phase)) => {
                 by_owner.entry(Some(phase)).or_default().push(step)
@@ -84,8 +84,9 @@ pub fn messages(run: &Run<'_>, input: &Input) -> Vec<String> {
             None => {}
         }
     }
-    let [account, region] = [&run.record.account, &run.record.region].map(|text| text.as_deref().unwrap_or_default());
-    let cluster = format!("{} (account {account}, {region})", run.record.name);
+    let account = run.desired().draft.account.as_deref().unwrap_or_default();
+    let region = &run.desired().configuration.settings.site.region;
+    let cluster = format!("{} (account {account}, {region})", run.record().name());
     let write = |(phase, steps): (Option<Phase>, Vec<&Step>)| {
         let overridden: Vec<&Step> =
             steps.iter().copied().filter(|step| matches!(step.owner, Some(Mender::Overridden(_)))).collect();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Report;
+use super::report::Report;
 use crate::diag::Diagnostics;
 use crate::plan::{Action, Cause, Plan};
 use crate::resource::compare::Change;

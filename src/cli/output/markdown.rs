@@ -1,7 +1,7 @@
 //! The plan as a comment for a pull request. Whatever a user wrote stands in code spans and fences, where it stays text.
 
-use super::Report;
 use super::difference::{self, Sign};
+use super::report::{NO_CHANGES, Report};
 use super::text::{counts, shown};
 use crate::diag::Diagnostics;
 use crate::names::count;
@@ -79,8 +79,8 @@ fn summary(report: &Report<'_>) -> String {
         if drifted == 0 { String::new() } else { format!(" The cloud drifted in {}.", count(drifted, "resource")) };
     let outlook = match plan.has_changes() {
         true => format!("**{}.**", counts(plan)),
-        false if has_failed || !plan.blockers.is_empty() => "Nothing can be applied.".to_owned(),
-        false => format!("{}.", super::NO_CHANGES),
+        false if has_failed || report.is_blocked => "Nothing can be applied.".to_owned(),
+        false => format!("{}.", NO_CHANGES),
     };
     format!("## {state}: {}\n\n{outlook}{drift}\n\n", code(report.cluster))
 }

@@ -1,5 +1,6 @@
-//! Results go to stdout; everything else goes to stderr. Both drop colour unless they are a terminal.
+//! All that the commands print.
 
+mod console;
 mod difference;
 pub mod events;
 pub mod github;
@@ -7,88 +8,19 @@ pub mod graph;
 pub mod handover;
 mod html;
 pub mod json;
+mod listing;
 pub mod markdown;
 mod progress;
+mod report;
+pub mod step_summary;
+pub mod survey;
 mod text;
 mod timeline;
 
-use std::fs::File;
-use std::io::{ErrorKind, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::FileTypeExt;
-
+pub use console::{diagnostics, note, result, result_or_end};
 pub use difference::differences;
+pub use listing::{Format, applied_phases, print, print_manifests, row, table};
 pub use progress::Progress;
+pub use report::{NO_CHANGES, Report};
 pub use text::plan;
 pub use timeline::Timeline;
-
-use crate::diag::{Diagnostic, Diagnostics};
-use crate::plan::Plan;
-
-/// Scripts written for kops match this line.
-pub const NO_CHANGES: &str = "No changes need to be applied";
-
-/// How a run has gone.
-pub struct Report<'a> {
-    pub cluster: &'a str,
-    pub plan: &'a Plan,
-    pub applied: bool,
-    pub warnings: &'a Diagnostics,
-    pub errors: &'a Diagnostics,
-    pub handover: &'a [String],
-}
-
-/// Prints a result. A reader that has left is no error, and must not stop an apply.
-pub fn result(text: &str) -> Result<(), Diagnostic> {
-    write(text).or_else(|error| if has_reader_left(&error) { Ok(()) } else { Err(unwritten(&error)) })
-}
-
-/// For a command that does nothing but print, and so ends with its reader.
-pub fn result_or_end(text: &str) -> Result<(), Diagnostic> {
-    write(text).map_err(|error| if has_reader_left(&error) { std::process::exit(0) } else { unwritten(&error) })
-}
-
-/// A terminal that has closed fails as a bad disk does, and no longer says that it is a terminal.
-fn has_reader_left(error: &std::io::Error) -> bool {
-    let stdout = std::io::stdout().as_fd().try_clone_to_owned().map(File::from);
-    let is_device = stdout.and_then(|file| file.metadata()).is_ok_and(|found| found.file_type().is_char_device());
-    error.kind() == ErrorKind::BrokenPipe || (error.raw_os_error() == Some(libc::EIO) && is_device)
-}
-
-fn write(text: &str) -> std::io::Result<()> {
-    let mut stdout = anstream::stdout().lock();
-    writeln!(stdout, "{}", text.trim_end_matches('\n')).and_then(|()| stdout.flush())
-}
-
-fn unwritten(error: &std::io::Error) -> Diagnostic {
-    Diagnostic::error(format!("cannot write the output: {error}"))
-}
-
-pub fn note(text: &str) {
-    if events::is_on() {
-        events::emit("info", events::Event::Message { message: text });
-    } else {
-        _ = writeln!(anstream::stderr().lock(), "{}", github::inert(text));
-    }
-}
-
-pub fn diagnostics(diagnostics: &Diagnostics) {
-    for diagnostic in diagnostics.iter() {
-        if events::is_on() {
-            events::diagnostic(diagnostic);
-        } else {
-            note(&format!("{}{}", diagnostic.render(true), if diagnostic.span.is_some() { "\n" } else { "" }));
-            github::annotate(diagnostic);
-        }
-    }
-}
-
-pub fn table(rows: &[Vec<String>]) -> String {
-    let width = |column: usize| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or_default()
-    };
-    let line = |row: &Vec<String>| {
-        row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}  ", width(column))).collect::<String>()
-    };
-    rows.iter().map(|row| format!("{}\n", line(row).trim_end())).collect()
-}

@@ -8,7 +8,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use tokio::time::Instant;
 
-use super::events;
+use super::{console, events};
 use crate::exec::{Event, Observer, Wait, has_work};
 use crate::plan::{Action, Plan, Verb};
 
@@ -165,7 +165,7 @@ impl Observer for Progress {
         }
         match (self.record(operation, event), &self.live) {
             (Some(line), Some(bar)) => bar.println(line),
-            (Some(line), None) => super::note(&line),
+            (Some(line), None) => console::note(&line),
             (None, _) => {}
         }
     }

@@ -1,6 +1,6 @@
 //! An apply as a chart: when each change ran, its retries, and the chain that decided the whole time.
 
-use std::cell::RefCell;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeSet;
 
 use tokio::time::Instant;
@@ -29,16 +29,16 @@ struct Bar {
 
 #[derive(Default)]
 pub struct Timeline {
-    began: Option<Instant>,
+    began: OnceCell<Instant>,
     bars: RefCell<Vec<Bar>>,
     /// Where the present round's bars start. A delete can take several.
-    offset: usize,
+    offset: Cell<usize>,
 }
 
 impl Observer for Timeline {
     fn notify(&self, operation: usize, event: &Event) {
-        let now = self.began.map_or(0.0, |began| began.elapsed().as_secs_f64());
-        let bar = &mut self.bars.borrow_mut()[self.offset + operation];
+        let now = self.began.get().map_or(0.0, |began| began.elapsed().as_secs_f64());
+        let bar = &mut self.bars.borrow_mut()[self.offset.get() + operation];
         bar.end = now;
         match event {
             Event::Started => bar.start = Some(now),
@@ -80,11 +80,11 @@ fn tick(total: f64) -> f64 {
 impl Timeline {
     pub const TITLE: &str = "Timeline of";
 
-    pub fn begin_round(&mut self, plan: &Plan) {
-        self.began.get_or_insert_with(Instant::now);
-        let bars = self.bars.get_mut();
-        self.offset = bars.len();
-        let earlier = 0..self.offset;
+    pub fn begin_round(&self, plan: &Plan) {
+        self.began.get_or_init(Instant::now);
+        let mut bars = self.bars.borrow_mut();
+        self.offset.set(bars.len());
+        let earlier = 0..bars.len();
         bars.extend(plan.operations.iter().map(|operation| Bar {
             task: plan.steps[operation.step].id.clone(),
             action: plan.action_of(operation),

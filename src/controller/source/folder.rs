@@ -56,7 +56,8 @@ impl FolderSource {
         let mut declared = BTreeSet::new();
         for name in store.owners().await? {
             let record = store.load(&name).await.unwrap_or_default();
-            declared.extend(record.filter(|record| record.declared_by == Some(source.name())).map(|_| name));
+            declared
+                .extend(record.filter(|record| record.controller().declared_by == Some(source.name())).map(|_| name));
         }
         let known = Status::load_all(store).await.unwrap_or_default().into_iter();
         declared.extend(known.filter(|status| status.source == source.name()).map(|status| status.name));

@@ -9,7 +9,8 @@ use futures::StreamExt;
 use super::{Desired, Events, Object, Source, first_error};
 use crate::controller::status::{READS_AT_ONCE, Status};
 use crate::diag::{Diagnostic, Diagnostics};
-use crate::store::{ClusterRecord, Store};
+use crate::record::ClusterRecord;
+use crate::store::Store;
 
 pub struct StoreSource<'a> {
     pub store: &'a Store,
@@ -22,16 +23,17 @@ pub struct StoreSource<'a> {
 
 impl StoreSource<'_> {
     fn object(&self, record: &ClusterRecord) -> Object {
+        let (intent, progress, notes) = (record.intent(), record.progress(), record.controller());
         let (desired, spec) = if self.follows_manifests {
             (
                 Desired::AsStored,
-                serde_json::json!([record.manifests, record.overlays, record.feature_flags, record.secrets]),
+                serde_json::json!([intent.manifests, intent.overlays, intent.feature_flags, intent.secrets]),
             )
         } else {
-            (Desired::AsApplied, serde_json::json!(record.revisions.last().map(|last| (last.number, &last.phases))))
+            (Desired::AsApplied, serde_json::json!(progress.revisions.last().map(|last| (last.number, &last.phases))))
         };
-        let content = serde_json::json!([record.id, spec, record.overrides, record.hands_off, record.roll.is_some()]);
-        Object::new(&record.name, desired, &content.to_string())
+        let content = serde_json::json!([record.id(), spec, notes.overrides, notes.hands_off, progress.roll.is_some()]);
+        Object::new(record.name(), desired, &content.to_string())
     }
 
     async fn scan(&self, events: &mut Events) -> Result<(), Diagnostics> {
@@ -40,7 +42,7 @@ impl StoreSource<'_> {
         let mut there = BTreeSet::new();
         while let Some((record, name)) = records.next().await {
             match record {
-                Ok(Some(record)) if record.declared_by.is_none() || self.takes_over => {
+                Ok(Some(record)) if record.controller().declared_by.is_none() || self.takes_over => {
                     events.offer(self.object(&record))
                 }
                 Ok(_) => continue,

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::names::short_hash;
-use crate::ops::Draft;
-use crate::store::ClusterRecord;
+use crate::ops::config::Desired;
+use crate::record::Intent;
 use crate::value::Value;
 
 /// Hashes, by a name that the user knows.
@@ -23,8 +23,8 @@ pub struct Basis {
 }
 
 /// Comments, layout and metadata do not count.
-pub fn manifest_digests(record: &ClusterRecord) -> Digests {
-    let digests = record.manifests.iter().map(|stored| {
+fn manifest_digests(intent: &Intent) -> Digests {
+    let digests = intent.manifests.iter().map(|stored| {
         let parsed = stored
             .parse()
             .ok()
@@ -32,7 +32,7 @@ pub fn manifest_digests(record: &ClusterRecord) -> Digests {
         let content = parsed.map_or_else(|| stored.text.clone(), |spec| spec.to_string());
         (format!("{} `{}`", stored.kind, stored.name), short_hash(&format!("{} {content}", stored.left), 32))
     });
-    digests.chain(record.secrets.iter().map(|name| (format!("the secret `{name}`"), String::new()))).collect()
+    digests.chain(intent.secrets.iter().map(|name| (format!("the secret `{name}`"), String::new()))).collect()
 }
 
 fn differences<'a>(then: &'a Digests, now: &'a Digests) -> impl Iterator<Item = (String, &'static str)> {
@@ -45,19 +45,19 @@ fn differences<'a>(then: &'a Digests, now: &'a Digests) -> impl Iterator<Item = 
 }
 
 impl Basis {
-    /// `stored` are the digests of the record as it was loaded.
-    pub fn of(draft: &Draft, stored: Digests) -> Self {
+    pub fn of(desired: &Desired) -> Self {
+        let Desired { draft, configuration, .. } = desired;
         let mut models = Digests::new();
-        for (number, layer) in draft.configuration.model_files().layers().iter().enumerate() {
+        for (number, layer) in configuration.model_files().layers().iter().enumerate() {
             // An overlay's folder may have another path where the plan is applied.
             let place = if number == 0 { "prov's own".to_owned() } else { format!("overlay {number}'s") };
             models.extend(layer.files.iter().map(|(name, text)| (format!("{place} {name}"), short_hash(text, 32))));
         }
-        let flags = draft.configuration.features().into_iter();
+        let flags = configuration.features().into_iter();
         models.extend(flags.map(|(name, state)| (format!("the feature flag {name}"), state.to_string())));
-        let defaults = Value::of(&draft.record.defaults);
+        let defaults = Value::of(&draft.intent.defaults);
         models.extend(defaults.items().iter().map(|default| (format!("the default {default}"), String::new())));
-        Self { stored, spec: manifest_digests(&draft.record), models }
+        Self { stored: manifest_digests(draft.record.intent()), spec: manifest_digests(&draft.intent), models }
     }
 
     pub(super) fn movements(&self, now: &Self) -> Vec<(&'static str, Vec<String>)> {

@@ -6,16 +6,18 @@ mod steps;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-pub use basis::{Basis, manifest_digests};
+pub use basis::Basis;
 use serde::{Deserialize, Serialize};
 use steps::SavedStep;
 
-use super::{Run, RunOptions, write_privately};
+use super::files::write_privately;
+use super::options::RunOptions;
+use super::run::Run;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::names::sha256;
 use crate::plan::{Action, Consent};
+use crate::record::Intent;
 use crate::resource::{Lifecycle, Phase};
-use crate::store::ClusterRecord;
 use crate::value::{Value, field};
 
 /// Version 2 adds `checksums`. A plan with none is written as version 1.
@@ -64,7 +66,7 @@ fn checksum(plan: &serde_json::Value) -> String {
 }
 
 fn key_versions(run: &Run<'_>) -> BTreeMap<String, String> {
-    let stored = run.plan.steps.iter().filter(|step| step.schema.service == crate::keys::SERVICE);
+    let stored = run.plan().steps.iter().filter(|step| step.schema.service == crate::keys::SERVICE);
     let versions = stored.filter_map(|step| {
         let values = &step.found.as_ref()?.values;
         Some((
@@ -81,18 +83,19 @@ impl SavedPlan {
 
     pub fn write(run: &Run<'_>, input: &Input, basis: Basis, path: &Path) -> Result<(), Diagnostic> {
         // A failed check may pass once another phase has been applied. Nothing mends any other blocker.
-        if let Some(blocker) = run.plan.blockers.iter().find(|blocker| !blocker.is_lifecycle) {
+        if let Some(blocker) = run.verdict().blockers.iter().find(|blocker| !blocker.is_lifecycle) {
             let Diagnostic { message, help, .. } = &blocker.diagnostic;
             return Err(
                 Diagnostic::error(format!("the plan is not saved, since its apply would stop: {message}")).help(help)
             );
         }
-        let RunOptions { phases, overrides, consent, customization, .. } = &run.options;
+        let RunOptions { phases, overrides, consent, customization, .. } = run.options();
+        let draft = &run.desired().draft;
         let plan = Self {
-            format_version: if run.record.checksums.is_empty() { 1 } else { FORMAT_VERSION },
-            cluster: run.record.name.clone(),
-            cluster_id: run.record.is_stored().then(|| run.record.id.clone()),
-            account: run.record.account.clone(),
+            format_version: if draft.intent.checksums.is_empty() { 1 } else { FORMAT_VERSION },
+            cluster: draft.name().to_owned(),
+            cluster_id: draft.record.is_stored().then(|| draft.record.id().to_owned()),
+            account: draft.account.clone(),
             folder: std::env::current_dir().unwrap_or_default(),
             input: input.clone(),
             overlays: customization.overlays.clone(),
@@ -102,8 +105,8 @@ impl SavedPlan {
             consent: *consent,
             basis,
             keys: key_versions(run),
-            checksums: run.record.checksums.clone(),
-            steps: run.plan.steps.iter().filter(|step| step.action.writes()).map(SavedStep::of).collect(),
+            checksums: draft.intent.checksums.clone(),
+            steps: run.plan().steps.iter().filter(|step| step.action.writes()).map(SavedStep::of).collect(),
             checksum: String::new(),
         };
         let mut json =
@@ -181,9 +184,9 @@ impl SavedPlan {
     }
 
     /// Spares the apply a second look at the publisher. One that the store has had since stays, and shows as a change.
-    pub fn lend_checksums(&self, record: &mut ClusterRecord) {
+    pub fn lend_checksums(&self, intent: &mut Intent) {
         for (path, sum) in &self.checksums {
-            record.checksums.entry(path.clone()).or_insert_with(|| sum.clone());
+            intent.checksums.entry(path.clone()).or_insert_with(|| sum.clone());
         }
     }
 
@@ -194,13 +197,13 @@ impl SavedPlan {
 
     pub fn check_cloud(&self, run: &Run<'_>) -> Result<(), Diagnostics> {
         let mut moved = Vec::new();
-        if run.record.account != self.account {
+        if run.desired().draft.account != self.account {
             moved.push("it is another account".to_owned());
         }
-        if self.cluster_id.as_ref().is_some_and(|id| *id != run.record.id) {
+        if self.cluster_id.as_ref().is_some_and(|id| id != run.record().id()) {
             moved.push("the state store holds another cluster of this name, or none".to_owned());
         }
-        moved.extend(steps::movements(&self.steps, &run.plan, &run.options.phases));
+        moved.extend(steps::movements(&self.steps, run.plan(), &run.options().phases));
         let changed =
             key_versions(run).into_iter().filter(|(id, now)| self.keys.get(id).is_some_and(|then| then != now));
         refuse(vec![

@@ -7,18 +7,22 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
-use super::get::{Format, print_manifests};
-use super::session::{Session, exclusively};
-use super::{Ending, Global, Interrupt, Success, terraform, update};
+use super::update::TERRAFORM_FOLDER;
+use crate::cli::ending::{Ending, Success};
 use crate::cli::flags::Planning;
+use crate::cli::global::Global;
 use crate::cli::output;
+use crate::cli::output::{Format, print_manifests};
+use crate::cli::session::Session;
 use crate::diag::{Diagnostic, Source};
-use crate::ops::manage::{self, Mode};
-use crate::ops::saved_plan::Input;
-use crate::ops::{self, Configuration, Draft, Run};
+use crate::ops;
+use crate::ops::config::edits::{self, Mode};
+use crate::ops::config::{Configuration, Desired, Draft};
+use crate::ops::workflow::update::{Extras, converge};
+use crate::ops::workflow::{amend, exclusively};
 use crate::plan::{Consent, Goal};
-use crate::spec::{Manifest, check_cluster_name, parse_manifests, scaffold};
-use crate::store::{ClusterRecord, Store};
+use crate::spec::{check_cluster_name, parse_manifests, scaffold};
+use crate::store::Store;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Target {
@@ -52,34 +56,19 @@ pub struct CreateCluster {
 
 impl CreateCluster {
     /// Should another run store the cluster first, the record's first write fails.
-    async fn apply(
-        &self,
-        store: &Store,
-        record: ClusterRecord,
-        manifests: &[Manifest],
-        global: &Global,
-        interrupt: &Interrupt,
-    ) -> Ending {
-        let name = record.name.clone();
-        let planning = Planning::applying();
-        let options = planning.options(Goal::Converge, Consent::default(), global, interrupt)?;
-        let mut draft = Draft::new(record, manifests, &options)?;
-        let work = async {
-            if self.target == Target::Direct {
-                let (ending, _) = update::plainly(store, draft, manifests, options, &planning, interrupt).await?;
-                return Ok(ending);
-            }
-            let folder = self.out.as_deref().unwrap_or(Path::new(terraform::DEFAULT_FOLDER));
-            ops::terraform::check_folder(folder, &name, &options.phases)?;
-            ops::terraform::divide(&mut draft)?;
-            let mut run = Run::prepare(store, draft, manifests, options).await?;
-            let session = Session::show(&run, &planning, &Input::default())?;
-            terraform::carry_out(&mut run, session, folder, interrupt).await
-        };
-        exclusively(store, &name, planning.patience(), interrupt, Box::pin(work)).await
+    async fn apply(&self, store: &Store, draft: Draft, global: &Global) -> Ending {
+        let name = draft.name().to_owned();
+        let planning = Planning::plain(true);
+        let options = planning.options(Goal::Converge, Consent::default(), global)?;
+        let desired = Desired::new(draft, &options)?;
+        let folder = self.out.as_deref().unwrap_or(Path::new(TERRAFORM_FOLDER));
+        let extras = Extras { terraform: (self.target == Target::Terraform).then_some(folder), ..Extras::default() };
+        let session = Session::new(&name, &planning);
+        let work = converge(&session, store, desired, &options, extras);
+        session.end(exclusively(store, &name, global.locking(true).as_ref(), work).await)
     }
 
-    pub(super) async fn run(&self, global: &Global, interrupt: &Interrupt) -> Ending {
+    pub(super) async fn run(&self, global: &Global) -> Ending {
         let name = global.required_cluster(self.cluster.as_ref())?;
         check_cluster_name(&name).map_err(Diagnostic::error)?;
         if self.out.is_some() && self.target == Target::Direct {
@@ -91,28 +80,27 @@ impl CreateCluster {
         shared_vpc::complete(&mut choices, &global.identity()?).await?;
         let manifests = parse_manifests(&Source::new("<new cluster>", scaffold::manifests(&choices)?), false)?;
         if self.dry_run {
-            let mut record = ClusterRecord::new(&name);
-            ops::assume_secrets(&mut record, &manifests);
-            let configuration = Configuration::new(&mut record, &manifests, &global.customization())?;
+            let draft = Draft::of_files(&name, &manifests).await?;
+            let (configuration, _) = Configuration::new(&draft, &manifests, &global.customization())?;
             output::diagnostics(&configuration.warnings);
             print_manifests(&manifests, self.output.unwrap_or(Format::Yaml))?;
             return Ok(Success::Done);
         }
         let store = global.store_of(&name).await?;
-        manage::check_is_new(&store, &name, "change it with `edit`, and apply it with `update cluster`").await?;
+        edits::check_is_new(&store, &name, "change it with `edit`, and apply it with `update cluster`").await?;
         if ops::kops_store::has_cluster(&store, &name).await {
             let warning = Diagnostic::warning(format!("kops has a cluster `{name}` in {} too", store.location));
             output::diagnostics(
                 &warning.help("prov builds nothing beside its resources; see `prov import cluster`").into(),
             );
         }
-        let (mut record, warnings) =
-            manage::with_manifests(&store, &name, &manifests, Mode::Create, &global.customization()).await?;
+        let change =
+            async || edits::with_manifests(&store, &name, &manifests, Mode::Create, &global.customization()).await;
         if self.yes || self.target == Target::Terraform {
-            return self.apply(&store, record, &manifests, global, interrupt).await;
+            let (draft, _) = change().await?;
+            return self.apply(&store, draft, global).await;
         }
-        output::diagnostics(&warnings);
-        store.save(&mut record).await?;
+        output::diagnostics(&amend::amend(&store, Some(&global.store_locking()), change).await?);
         output::result(&format!("Stored cluster {name} in {}", store.location))?;
         output::note(&format!("The cloud is unchanged. Preview with: prov update cluster {name}"));
         Ok(Success::Done)

@@ -1,12 +1,13 @@
 use clap::Args;
 use serde_json::json;
 
-use super::draft;
+use super::desired::desired;
 use crate::cli::flags::Files;
 use crate::cli::global::Global;
 use crate::diag::Diagnostic;
 use crate::model::ModelFiles;
-use crate::ops::{Configuration, Failure, RunOptions};
+use crate::ops::config::Configuration;
+use crate::ops::{Failure, RunOptions};
 use crate::resource::compare;
 use crate::value::{Map, Value};
 
@@ -47,7 +48,8 @@ impl DumpModels {
         if self.sources && self.files.files.is_empty() && global.named_cluster(None)?.is_none() {
             return Ok(sources(&ModelFiles::new(crate::cloud::PLATFORMS[0].name(), &[])));
         }
-        let configuration = draft(&self.files, global.named_cluster(None)?, None, global, options).await?.configuration;
+        let configuration =
+            desired(&self.files, global.named_cluster(None)?, None, global, options).await?.configuration;
         Ok(if self.sources { sources(configuration.model_files()) } else { tasks(&configuration)? })
     }
 }

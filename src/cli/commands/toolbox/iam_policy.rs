@@ -1,11 +1,13 @@
 use clap::Args;
 
-use super::{Global, Interrupt};
+use super::desired::desired;
 use crate::cli::flags::{Files, Scope};
+use crate::cli::global::Global;
 use crate::cli::output;
 use crate::cloud::needs::Needs;
 use crate::diag::Diagnostic;
-use crate::ops::{Draft, Failure, RunOptions, denied_defaults, rights};
+use crate::ops::config::{Desired, denied_defaults};
+use crate::ops::{Failure, RunOptions, rights};
 
 const NO_ROOM: &str = "it has no room for the defaults that a cluster can go without, such as the termination handler's \
     queue; to have them, print a policy for each --phase";
@@ -36,33 +38,30 @@ fn parse_account(text: &str) -> Result<String, &'static str> {
 }
 
 impl IamPolicy {
-    pub(super) async fn text(&self, global: &Global, interrupt: &Interrupt) -> Result<String, Failure> {
-        let options = RunOptions { applying: !self.read_only, ..self.scope.options(global, interrupt)? };
-        let mut draft = super::draft(
-            &self.files,
-            global.named_cluster(self.cluster.as_ref())?,
-            self.account.as_ref(),
-            global,
-            &options,
-        )
-        .await?;
-        if let Some((given, pinned)) = self.account.as_ref().zip(draft.record.account.as_ref()).filter(|(a, b)| a != b)
+    pub(super) async fn text(&self, global: &Global) -> Result<String, Failure> {
+        let options = RunOptions { applying: !self.read_only, ..self.scope.options(global)? };
+        let desired =
+            desired(&self.files, global.named_cluster(self.cluster.as_ref())?, self.account.as_ref(), global, &options)
+                .await?;
+        if let Some((given, pinned)) = self.account.as_ref().zip(desired.draft.account.as_ref()).filter(|(a, b)| a != b)
         {
             return Err(Diagnostic::error(format!("the cluster is in the account {pinned}, not {given}"))
                 .help("leave --account out")
                 .into());
         }
-        let store = global.store_location(&draft.record.name);
-        let policy = |draft: &Draft| {
-            let needs = rights::needs(&draft.configuration, &draft.record, &draft.policy, store.as_deref());
-            draft.configuration.platform.policy(&Needs { preflight: self.preflight, ..needs })
+        let store = global.store_location(desired.name());
+        let policy = |desired: &Desired| {
+            let needs = rights::needs(desired, &desired.policy, store.as_deref());
+            desired.configuration.platform.policy(&Needs { preflight: self.preflight, ..needs })
         };
-        let (text, notes) = match policy(&draft) {
+        let (text, notes) = match policy(&desired) {
             Ok(printed) => printed,
             // A policy that fitted before a default came must still be printed. The apply goes without that default.
             Err(too_long) => {
-                denied_defaults::leave_out_optional(&mut draft)?;
-                let (text, mut notes) = policy(&draft).map_err(|_| too_long)?;
+                let spec = desired.configuration.spec.as_ref();
+                let optional = spec.map(|spec| denied_defaults::in_use(&desired.draft, spec)).unwrap_or_default();
+                let desired = desired.knowing(|draft| optional.iter().for_each(|default| default.deny(draft)))?;
+                let (text, mut notes) = policy(&desired).map_err(|_| too_long)?;
                 notes.push(NO_ROOM.to_owned());
                 (text, notes)
             }

@@ -1,3 +1,4 @@
+mod desired;
 mod dump_models;
 mod graph;
 mod iam_policy;
@@ -7,11 +8,9 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 
-use super::{Ending, Global, Interrupt, Success};
-use crate::cli::flags::{Files, Scope};
+use crate::cli::ending::{Ending, Success};
+use crate::cli::global::Global;
 use crate::cli::output;
-use crate::ops::{self, Draft, Failure, RunOptions};
-use crate::store::ClusterRecord;
 
 #[derive(Subcommand)]
 pub enum Toolbox {
@@ -31,32 +30,14 @@ pub enum Toolbox {
     },
 }
 
-/// That of the given files alone, or else of the stored cluster. `account` stands in if it has none yet.
-async fn draft(
-    files: &Files,
-    name: Option<String>,
-    account: Option<&String>,
-    global: &Global,
-    options: &RunOptions,
-) -> Result<Draft, Failure> {
-    let (name, given) = files.read_one(name)?;
-    let mut record = if given.is_empty() { global.load(&name).await?.1 } else { ClusterRecord::new(&name) };
-    ops::gather(None, &mut record, &given).await?;
-    ops::assume_secrets(&mut record, &given);
-    record.account = record.account.or(account.cloned());
-    let draft = Draft::new(record, &given, options)?;
-    output::diagnostics(&draft.configuration.warnings);
-    Ok(draft)
-}
-
 impl Toolbox {
-    pub(super) async fn run(&self, global: &Global, interrupt: &Interrupt) -> Ending {
+    pub(super) async fn run(&self, global: &Global, definition: fn() -> clap::Command) -> Ending {
         output::result(&match self {
-            Self::DumpModels(command) => command.text(global, &Scope::everything(global, interrupt)?).await?,
-            Self::Graph(command) => command.text(global, interrupt).await?,
-            Self::IamPolicy(command) => command.text(global, interrupt).await?,
+            Self::DumpModels(command) => command.text(global, &global.options()?).await?,
+            Self::Graph(command) => command.text(global).await?,
+            Self::IamPolicy(command) => command.text(global).await?,
             Self::Schema(command) => command.text(),
-            Self::Man { out } => super::shell::write_man_pages(out)?,
+            Self::Man { out } => super::shell::write_man_pages(definition(), out)?,
         })?;
         Ok(Success::Done)
     }

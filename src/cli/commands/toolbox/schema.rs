@@ -43,7 +43,7 @@ impl Schema {
             Subject::Cluster => schema::of_manifest(ManifestKind::Cluster),
             Subject::InstanceGroup => schema::of_manifest(ManifestKind::InstanceGroup),
             Subject::Stack => schema::of_manifest(ManifestKind::Stack),
-            Subject::Model => crate::model::json_schema(&crate::ops::catalog(crate::cloud::PLATFORMS)),
+            Subject::Model => crate::model::json_schema(&crate::ops::config::catalog(crate::cloud::PLATFORMS)),
             Subject::Plan => of_output::<json::Document<'_>>(),
             Subject::Event => of_output::<events::Line<'_>>(),
         };

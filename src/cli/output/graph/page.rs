@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Drawing, Node};
+use super::drawing::{Drawing, Node};
 use crate::cli::output::html::{colours, escape, key, page};
 use crate::plan::Action;
 

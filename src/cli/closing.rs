@@ -1,0 +1,142 @@
+//! The last words of an update and of a delete.
+
+use super::output::NO_CHANGES;
+use crate::names::{count, noun_and_name, subject};
+use crate::ops::run::Run;
+use crate::ops::workflow::delete::Deletion;
+use crate::ops::workflow::{Converged, Written};
+use crate::plan::Action;
+use crate::resource::Phase;
+
+/// `tally` is as in "3 created, 1 deleted".
+pub fn of_update(converged: &Converged<'_>, tally: &str) -> String {
+    let run = &converged.run;
+    let mut lines = vec![headline(converged, tally)];
+    if run.options().applying {
+        lines.extend(next_steps(converged));
+        for (name, value) in converged.record().progress().exports.iter().flatten() {
+            lines.push(format!("  {name} = {}", value.to_string().replace(char::is_control, " ")));
+        }
+    }
+    for written in &converged.written {
+        match written {
+            Written::Terraform { folder, resources } => {
+                let resources = count(*resources, "resource");
+                return format!(
+                    "Wrote Terraform for {resources} into {}. {}",
+                    folder.display(),
+                    terraform_outlook(run)
+                );
+            }
+            Written::Plan(path) => {
+                let noun = noun_and_name(run.record().name()).0;
+                let command = format!("prov update {noun} --plan {} --yes", path.display());
+                lines.push(format!("Saved the plan. Apply exactly this with: {command}"));
+            }
+            Written::CloudConfigs { .. } => {}
+        }
+    }
+    lines.join("\n")
+}
+
+fn headline(converged: &Converged<'_>, tally: &str) -> String {
+    let run = &converged.run;
+    match (run.options().applying, run.plan().has_changes()) {
+        (false, _) if !run.verdict().blockers.is_empty() => {
+            "This was a preview. The apply would stop: see the warnings.".to_owned()
+        }
+        (_, false) => NO_CHANGES.to_owned(),
+        (false, true) => "This was a preview. Add --yes to apply it.".to_owned(),
+        (true, true) => {
+            let latest = converged.record().progress().revisions.last();
+            let revision = latest.map(|revision| format!(" This is revision {}.", revision.number));
+            format!("Applied {}: {tally}.{}", scope(run), revision.unwrap_or_default())
+        }
+    }
+}
+
+/// As in "the iam phase of a.example.com".
+fn scope(run: &Run<'_>) -> String {
+    let record = run.record();
+    let title = if record.is_stack() { subject(record.name()) } else { record.name().to_owned() };
+    let phases = &run.options().phases;
+    let named = phases.iter().filter(|phase| **phase != Phase::Addons || !phases.contains(&Phase::Cluster));
+    match named.map(|phase| phase.name()).collect::<Vec<_>>()[..] {
+        [one] => format!("the {one} phase of {title}"),
+        [one, other] => format!("the {one} and {other} phases of {title}"),
+        _ => title,
+    }
+}
+
+fn next_steps(converged: &Converged<'_>) -> Vec<String> {
+    let run = &converged.run;
+    let name = run.record().name();
+    let desired = run.desired();
+    let mut lines = Vec::new();
+    let is_due = |phase: &Phase| {
+        !desired.policy.covers(*phase)
+            && !converged.record().progress().has_applied(*phase, &desired.configuration.digest)
+    };
+    if run.options().phases != [Phase::Addons].into()
+        && let Some(next) = Phase::ALL.into_iter().find(is_due)
+    {
+        lines.push(format!("Next is the {next} phase: prov update {} --phase {next} --yes", subject(name)));
+    }
+    if run.record().is_stack() {
+        return lines;
+    }
+    if !run.plan().outdated_groups().is_empty() {
+        lines.push(format!("Running machines keep their old settings until: prov rolling-update cluster {name} --yes"));
+    }
+    if run.plan().steps.iter().any(|step| step.schema.runs_machines && step.action == Action::Create) {
+        lines.push(format!("Machines are starting. Wait for them with: prov validate cluster {name} --wait 10m"));
+    }
+    lines
+}
+
+fn terraform_outlook(run: &Run<'_>) -> &'static str {
+    match run.options().applying {
+        false if run.plan().has_changes() => {
+            "Terraform will refuse it until --yes has stored the keys and secrets that the machines need."
+        }
+        false if !run.record().is_stored() => "Its tags lack the cluster's id until --yes has stored the cluster.",
+        _ => "Apply it there with `tofu init && tofu apply`, or with terraform.",
+    }
+}
+
+/// What a delete was asked for.
+pub struct DeleteRequest<'a> {
+    pub name: &'a str,
+    pub yes: bool,
+    pub unregister: bool,
+}
+
+pub fn of_delete(deletion: &Deletion<'_>, request: &DeleteRequest<'_>, tally: &str) -> String {
+    let whole = subject(request.name);
+    let tally = if tally.is_empty() { "nothing to delete" } else { tally };
+    match deletion {
+        Deletion::Forgotten => {
+            let cloud = if request.unregister {
+                "Its cloud resources and its keys stay as they are."
+            } else {
+                "It was never applied."
+            };
+            if request.yes {
+                format!("Removed {whole} from the state store. {cloud}")
+            } else {
+                format!("This was a preview. Add --yes to remove {whole} from the state store. {cloud}")
+            }
+        }
+        Deletion::Previewed(run) => {
+            let finding = if run.plan().has_changes() { "" } else { "The cloud holds nothing to delete. " };
+            let is_blocked = !run.verdict().blockers.is_empty();
+            let outlook =
+                if is_blocked { "The deletion would stop: see the warnings." } else { "Add --yes to delete." };
+            format!("{finding}This was a preview. {outlook}")
+        }
+        Deletion::Gone => format!("Deleted {whole}: {tally}, and it is no longer stored."),
+        Deletion::Remains(_) => {
+            format!("Of {whole}: {tally}. It stays in the state store, since some of its resources remain.")
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! What the documents about a run are made from.
+
+use crate::diag::Diagnostics;
+use crate::plan::Plan;
+
+/// Scripts written for kops match this line.
+pub const NO_CHANGES: &str = "No changes need to be applied";
+
+/// How a run has gone.
+pub struct Report<'a> {
+    pub cluster: &'a str,
+    pub plan: &'a Plan,
+    pub applied: bool,
+    /// The planner or a guard would stop its apply.
+    pub is_blocked: bool,
+    pub warnings: &'a Diagnostics,
+    pub errors: &'a Diagnostics,
+    pub handover: &'a [String],
+}

@@ -1,0 +1,31 @@
+//! What a run leaves in a job of GitHub Actions: its gravest risks, and the step's summary.
+
+use std::io::Write;
+
+use super::github::{command, is_active, print};
+use super::report::Report;
+use super::{console, events, markdown};
+use crate::cli::environment::variable;
+use crate::diag::Diagnostic;
+
+/// A step's summary may be one MiB long.
+const SUMMARY_LIMIT: usize = 500_000;
+/// As many as GitHub shows for one step.
+const RISKS_SHOWN: usize = 10;
+
+/// A summary that cannot be written is no reason to fail a run.
+pub fn summarize(report: &Report<'_>) {
+    if !is_active() {
+        return;
+    }
+    for (step, risk) in
+        report.plan.risks().into_iter().take(RISKS_SHOWN).filter(|_| !report.applied && !events::is_on())
+    {
+        print(&command("warning", &[("title", format!("{}: {}", risk.danger.title(), step.id))], &risk.detail));
+    }
+    let Some(path) = variable("GITHUB_STEP_SUMMARY") else { return };
+    let file = std::fs::OpenOptions::new().append(true).create(true).open(&path);
+    if let Err(error) = file.and_then(|mut file| writeln!(file, "{}", markdown::document(report, SUMMARY_LIMIT))) {
+        console::diagnostics(&Diagnostic::warning(format!("cannot write the step summary to {path}: {error}")).into());
+    }
+}

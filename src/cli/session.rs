@@ -1,0 +1,240 @@
+//! The command line as a workflow's frontend: it shows plans and rolls, and reports how they went.
+
+use std::cell::{Cell, RefCell};
+
+use super::closing;
+use super::ending::{Ending, Success};
+use super::flags::{PlanFormat, Planning};
+use super::output::json::Summary;
+use super::output::{self, Progress, Report, Timeline, events, github, markdown, step_summary};
+use crate::diag::{Diagnostic, Diagnostics, Severity};
+use crate::exec::{self, Event, Observer};
+use crate::names::count;
+use crate::ops::machines::Survey;
+use crate::ops::run::Run;
+use crate::ops::saved_plan::Input;
+use crate::ops::workflow::{Converged, Frontend, Review, RollFrontend, Rolled, Written};
+use crate::ops::{Failure, write_privately};
+use crate::plan::{Action, Plan};
+
+/// Scripts written for kops match this line.
+const NOTHING_TO_ROLL: &str = "No rolling-update required.";
+
+pub struct Session<'a> {
+    planning: &'a Planning,
+    cluster: &'a str,
+    /// The user's files, for the commands that other teams are asked to run.
+    input: Input,
+    /// The plan that has been shown and not yet reported on.
+    shown: RefCell<Option<Shown>>,
+    timeline: Timeline,
+    /// A preview has found something to do.
+    is_pending: Cell<bool>,
+}
+
+#[derive(Default)]
+struct Shown {
+    plan: Plan,
+    is_blocked: bool,
+    warnings: Diagnostics,
+    handover: Vec<String>,
+    /// A change was denied, and its lifecycle let the run go on.
+    passed_over: bool,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(cluster: &'a str, planning: &'a Planning) -> Self {
+        Self {
+            planning,
+            cluster,
+            input: Input::default(),
+            shown: RefCell::default(),
+            timeline: Timeline::default(),
+            is_pending: Cell::new(false),
+        }
+    }
+
+    pub fn with_input(self, input: Input) -> Self {
+        Self { input, ..self }
+    }
+
+    /// What the shown plan changes, as in "3 created, 1 deleted".
+    pub fn tally(&self) -> String {
+        let Some(Shown { plan, passed_over, .. }) = &*self.shown.borrow() else { return String::new() };
+        let verbs = [
+            (Action::Create, "created"),
+            (Action::Update, "updated"),
+            (Action::Replace, "replaced"),
+            (Action::Delete, "deleted"),
+        ];
+        let done = verbs.iter().filter(|(action, _)| plan.count(*action) > 0);
+        let tally = done.map(|(action, verb)| format!("{} {verb}", plan.count(*action))).collect::<Vec<_>>().join(", ");
+        if *passed_over { format!("{tally}, less those that access was denied to") } else { tally }
+    }
+
+    /// Reports on the shown plan with the closing words, or with the one document, which a failure prints too.
+    pub fn report(&self, closing: Result<String, Failure>) -> Result<(), Failure> {
+        let Shown { plan, is_blocked, warnings, handover, .. } = &self.shown.take().unwrap_or_default();
+        if let Some(path) = &self.planning.timeline
+            && let Err(error) = write_privately(path, &self.timeline.page(self.cluster))
+        {
+            output::diagnostics(&Diagnostic::warning(error.message).into());
+        }
+        let closing = closing.and_then(|words| Ok(plan.failures.clone().check().map(|()| words)?));
+        let errors = match &closing {
+            Ok(_) => Diagnostics::default(),
+            Err(Failure::Error(errors) | Failure::Lifecycle(errors) | Failure::Locked(errors)) => errors.clone(),
+            Err(Failure::Interrupted) => Diagnostic::error("interrupted").into(),
+        };
+        let report = Report {
+            cluster: self.cluster,
+            plan,
+            applied: self.planning.yes && closing.is_ok(),
+            is_blocked: *is_blocked,
+            warnings,
+            errors: &errors,
+            handover,
+        };
+        step_summary::summarize(&report);
+        let document = match self.planning.output {
+            PlanFormat::Text => None,
+            PlanFormat::Json => Some(output::json::document(&report)),
+            PlanFormat::Markdown => Some(github::inert(&markdown::document(&report, markdown::COMMENT_LIMIT))),
+        };
+        match document {
+            Some(document) => {
+                output::result(&document)?;
+                output::note(&closing?);
+            }
+            None => output::result(&closing?)?,
+        }
+        if !self.planning.yes && (plan.has_changes() || *is_blocked) {
+            self.is_pending.set(true);
+        }
+        Ok(())
+    }
+
+    /// Ends the command with its workflow's result. A plan that has been shown is reported on even after a failure.
+    pub fn end<T>(&self, result: Result<T, Failure>) -> Ending {
+        let has_unreported_plan = self.shown.borrow().is_some();
+        match result {
+            Err(failure) if has_unreported_plan => self.report(Err(failure))?,
+            other => drop(other?),
+        }
+        Ok(if self.is_pending.get() && self.planning.detailed_exitcode {
+            Success::ChangesPending
+        } else {
+            Success::Done
+        })
+    }
+}
+
+struct Watchers<'a> {
+    progress: Progress,
+    timeline: Option<&'a Timeline>,
+}
+
+impl Observer for Watchers<'_> {
+    fn notify(&self, operation: usize, event: &Event) {
+        self.progress.notify(operation, event);
+        if let Some(timeline) = self.timeline {
+            timeline.notify(operation, event);
+        }
+    }
+}
+
+impl Frontend for Session<'_> {
+    type Error = Failure;
+
+    fn note(&self, text: &str) {
+        output::note(text);
+    }
+
+    fn warn(&self, diagnostics: &Diagnostics) {
+        output::diagnostics(diagnostics);
+        if let Some(shown) = &mut *self.shown.borrow_mut() {
+            let warnings = diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Warning);
+            warnings.for_each(|warning| shown.warnings.push(warning.clone()));
+        }
+    }
+
+    async fn review(&self, run: &Run<'_>) -> Result<Review, Failure> {
+        let shown = Shown {
+            plan: run.plan().clone(),
+            is_blocked: !run.verdict().blockers.is_empty(),
+            warnings: run.verdict().warnings.clone(),
+            handover: output::handover::messages(run, &self.input),
+            passed_over: false,
+        };
+        if self.planning.output == PlanFormat::Text {
+            let text = output::plan(&shown.plan);
+            if !text.is_empty() {
+                output::result(&github::inert(&text))?;
+            }
+        }
+        let summary = Summary::of(&shown.plan, &shown.warnings);
+        events::emit("info", events::Event::Planned { cluster: self.cluster, summary });
+        output::diagnostics(&shown.warnings);
+        shown.handover.iter().for_each(|message| output::note(&format!("\n{message}\n")));
+        self.shown.replace(Some(shown));
+        Ok(Review::GoOn)
+    }
+
+    fn follow(&self, plan: &Plan) -> Box<dyn Observer + '_> {
+        let timeline = self.planning.timeline.as_ref().map(|_| &self.timeline);
+        if let Some(timeline) = timeline {
+            timeline.begin_round(plan);
+        }
+        Box::new(Watchers { progress: Progress::new(plan), timeline })
+    }
+
+    fn applied(&self, plan: &Plan, report: &exec::Report) {
+        for (operation, ending) in &report.endings {
+            let Event::Denied(cause) = ending else { continue };
+            self.warn(
+                &Diagnostic::warning(format!("`{}` was passed over: {cause}", plan.step_of(*operation).id)).into(),
+            );
+            if let Some(shown) = &mut *self.shown.borrow_mut() {
+                shown.passed_over = true;
+            }
+        }
+    }
+
+    fn converged(&self, converged: &Converged<'_>) -> Result<(), Failure> {
+        for written in &converged.written {
+            if let Written::CloudConfigs { folder, files, have_stand_ins } = written {
+                let stand_ins = " They hold stand-ins for what is not made yet, and cannot boot a machine.";
+                let caveat = if *have_stand_ins { stand_ins } else { "" };
+                output::note(&format!("Wrote {} into {}.{caveat}", count(*files, "cloud-config"), folder.display()));
+            }
+        }
+        self.report(Ok(closing::of_update(converged, &self.tally())))
+    }
+}
+
+impl RollFrontend for Session<'_> {
+    fn rolled(&self, survey: &Survey, stage: Rolled) -> Result<(), Failure> {
+        let tables = output::survey::tables(survey);
+        let machines = count(survey.count(), "machine");
+        output::result(&match stage {
+            Rolled::NotNeeded => format!("{tables}{NOTHING_TO_ROLL}"),
+            Rolled::Previewed => format!("{tables}This was a preview. Add --yes to replace {machines}."),
+            Rolled::Beginning => tables,
+            Rolled::Done if survey.count() == 0 => {
+                format!("Finished the earlier roll of {}.\n{NOTHING_TO_ROLL}", self.cluster)
+            }
+            Rolled::Done => format!("Replaced {machines} of {}.", self.cluster),
+        })?;
+        if stage == Rolled::NotNeeded && survey.has_work() {
+            output::note("An earlier roll did not finish. With --yes, this validates its last machines and tidies up.");
+        }
+        if stage == Rolled::Previewed {
+            self.is_pending.set(true);
+        }
+        Ok(())
+    }
+
+    fn would_roll(&self, groups: &[String]) -> Result<(), Failure> {
+        Ok(output::result(&format!("Then the machines of {} are replaced.", groups.join(", ")))?)
+    }
+}

@@ -1,0 +1,82 @@
+//! A cluster's manifests, resolved and put beside their models.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::catalog::catalog;
+use super::features;
+use super::settings::Settings;
+use crate::cloud::{self, Platform};
+use crate::diag::Diagnostics;
+use crate::model::{ModelFiles, Models, read_overlay};
+use crate::names::sha256;
+use crate::ops::options::Customization;
+use crate::ops::sources;
+use crate::record::Intent;
+use crate::resource::{Catalog, Lifecycle};
+use crate::spec::{self, Manifest, Spec};
+use crate::value::{Map, Value};
+
+/// What a cluster's or a stack's manifests come to, before their models are expanded.
+pub(super) struct Blueprint {
+    /// The draft's, with the overlays, flags and allocations that it has come to.
+    pub intent: Intent,
+    pub spec: Option<Spec>,
+    pub resolved: Map,
+    pub settings: Settings,
+    pub platform: &'static dyn Platform,
+    pub catalog: Catalog,
+    pub models: Models,
+    pub inputs: Map,
+    pub lifecycles: BTreeMap<String, Lifecycle>,
+    pub digest: String,
+}
+
+/// Takes the command's overlays and flags into the intent. Returns the models, and the state of each feature flag.
+pub(super) fn customize(
+    intent: &mut Intent,
+    customization: &Customization,
+    platform: &dyn Platform,
+) -> Result<(Models, Value), Diagnostics> {
+    if let Some(folders) = &customization.overlays {
+        intent.overlays = folders.iter().map(|folder| read_overlay(folder)).collect::<Result<_, _>>()?;
+    }
+    let models = Models::parse(ModelFiles::new(platform.name(), &intent.overlays), &catalog(&[platform]))?;
+    let features = features::resolve(&models, &mut intent.feature_flags, &customization.feature_flags)?;
+    Ok((models, features))
+}
+
+pub(super) fn of_cluster(
+    mut intent: Intent,
+    manifests: &[Manifest],
+    customization: &Customization,
+    problems: &mut Diagnostics,
+) -> Result<Blueprint, Diagnostics> {
+    let platform = sources::platform_of(manifests);
+    // Mistakes in the overlays and in the manifests are reported together.
+    let customized = problems.keep(customize(&mut intent, customization, platform));
+    let spec = spec::resolve_with(&intent.defaults, manifests, &intent.allocations, true, problems)?;
+    let (models, features) = customized.ok_or_else(|| problems.clone())?;
+    intent.allocations.clone_from(&spec.allocations);
+    let settings = Settings::from(&spec.cluster);
+    cloud::platform(&settings.site.cloud)?;
+
+    let resolved = spec.model_inputs();
+    let mut inputs = resolved.clone();
+    inputs.insert("features".into(), features);
+    inputs.insert("secrets".into(), Value::of(&intent.secrets));
+    let overlays: Vec<_> = intent.overlays.iter().map(|overlay| &overlay.files).collect();
+    Ok(Blueprint {
+        digest: sha256(json!([inputs, overlays]).to_string()),
+        catalog: catalog(&[platform]),
+        lifecycles: spec.cluster.prov.lifecycles.clone(),
+        spec: Some(spec),
+        intent,
+        resolved,
+        settings,
+        platform,
+        models,
+        inputs,
+    })
+}

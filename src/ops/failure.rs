@@ -1,0 +1,50 @@
+//! Why a command did not succeed.
+
+use crate::diag::{Diagnostic, Diagnostics, Severity};
+use crate::exec::Stop;
+use crate::store::LockError;
+
+/// Each has its own exit code.
+#[derive(Debug)]
+pub enum Failure {
+    Error(Diagnostics),
+    Lifecycle(Diagnostics),
+    Locked(Diagnostics),
+    Interrupted,
+}
+
+impl From<Diagnostics> for Failure {
+    fn from(diagnostics: Diagnostics) -> Self {
+        Self::Error(diagnostics)
+    }
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::Error(diagnostic.into())
+    }
+}
+
+impl From<LockError> for Failure {
+    fn from(error: LockError) -> Self {
+        match error {
+            LockError::Held(diagnostic) => Self::Locked(diagnostic.into()),
+            LockError::Store(diagnostic) => diagnostic.into(),
+        }
+    }
+}
+
+impl From<Stop> for Failure {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::Interrupted => Self::Interrupted,
+            other => Diagnostic::error(other.to_string()).into(),
+        }
+    }
+}
+
+/// The errors on one line, as a part of another message.
+pub fn one_line(errors: &Diagnostics) -> String {
+    let errors = errors.iter().filter(|error| error.severity == Severity::Error);
+    errors.map(ToString::to_string).collect::<Vec<_>>().join(" | ")
+}

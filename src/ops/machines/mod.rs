@@ -1,0 +1,8 @@
+//! A cluster that has been applied: its API, its machines and its snapshots.
+
+pub mod access;
+mod karpenter;
+pub mod snapshots;
+mod survey;
+
+pub use survey::{Selection, Survey};

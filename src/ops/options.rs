@@ -1,0 +1,97 @@
+//! How a run is asked for.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::identity::Identity;
+use crate::cloud::{self, Connection, Site};
+use crate::diag::Diagnostic;
+use crate::exec::{Runner, Timing};
+use crate::plan::{Consent, Goal};
+use crate::record::Motive;
+use crate::resource::{Lifecycle, Phase};
+
+#[derive(Clone)]
+pub struct RunOptions {
+    pub goal: Goal,
+    pub phases: BTreeSet<Phase>,
+    pub applying: bool,
+    pub overrides: BTreeMap<String, Lifecycle>,
+    pub consent: Consent,
+    pub timing: Timing,
+    pub customization: Customization,
+    pub identity: Identity,
+    pub motive: Motive,
+    /// Workers keep their settings, so that the control plane can go first.
+    pub holds_workers: bool,
+    /// The nodes of a group are drained before the group is deleted.
+    pub drains: bool,
+    /// IAM permissions and quotas are checked before the first write.
+    pub preflight: bool,
+    pub connections: Connections,
+    pub interrupt: CancellationToken,
+}
+
+/// Those of a preview of an update of all phases.
+impl Default for RunOptions {
+    fn default() -> Self {
+        Self {
+            goal: Goal::Converge,
+            phases: Phase::ALL.into(),
+            applying: false,
+            overrides: BTreeMap::new(),
+            consent: Consent::default(),
+            timing: Timing::default(),
+            customization: Customization::default(),
+            identity: Identity::default(),
+            motive: Motive::default(),
+            holds_workers: false,
+            drains: false,
+            preflight: false,
+            connections: Connections::default(),
+            interrupt: CancellationToken::new(),
+        }
+    }
+}
+
+impl RunOptions {
+    /// Whether it is an update of this phase, among others or alone.
+    pub fn updates(&self, phase: Phase) -> bool {
+        self.goal == Goal::Converge && self.phases.contains(&phase)
+    }
+
+    /// For calls that must give up sooner than tasks do.
+    pub(super) fn runner_within(&self, limit: std::time::Duration) -> Runner {
+        let max_task_duration = limit.min(self.timing.max_task_duration);
+        Runner::new(Timing { max_task_duration, ..self.timing }, self.interrupt.clone())
+    }
+}
+
+/// The overlays and feature flags of this command. What is not given stays as it is stored.
+#[derive(Debug, Clone, Default)]
+pub struct Customization {
+    pub overlays: Option<Vec<PathBuf>>,
+    pub feature_flags: String,
+}
+
+type Address = (Site, Option<String>);
+
+/// Keeps clients, with their sockets and credentials, for the runs of one process.
+#[derive(Clone, Default)]
+pub struct Connections(Rc<RefCell<BTreeMap<Address, Arc<dyn Connection>>>>);
+
+impl Connections {
+    pub(super) async fn get(&self, site: &Site, role: Option<&str>) -> Result<Arc<dyn Connection>, Diagnostic> {
+        let address = (site.clone(), role.map(str::to_owned));
+        if let Some(known) = self.0.borrow().get(&address) {
+            return Ok(known.clone());
+        }
+        let new = cloud::platform(&site.cloud)?.connect(site, role).await?;
+        Ok(self.0.borrow_mut().entry(address).or_insert(new).clone())
+    }
+}

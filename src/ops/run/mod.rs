@@ -1,0 +1,18 @@
+//! One run of an update or a delete: observe, plan, and if asked, apply.
+
+mod apply;
+mod charts;
+mod checksums;
+mod download;
+mod learn;
+mod observe;
+mod pending;
+mod pipeline;
+pub mod preflight;
+mod providers;
+mod restored;
+mod shared_vpc;
+mod withdrawn_images;
+
+pub use apply::{Evacuate, Outcome, apply};
+pub use pipeline::Run;

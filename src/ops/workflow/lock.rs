@@ -1,0 +1,36 @@
+//! Work under a cluster's lock.
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::ops::failure::Failure;
+use crate::store::Store;
+
+/// How to take the lock. A preview takes none.
+pub struct Locking<'a> {
+    pub holder: String,
+    /// How long to wait for a run that is alive.
+    pub timeout: Duration,
+    /// It ends the wait, and is cancelled if the lock is lost.
+    pub stop: CancellationToken,
+    /// Told who holds the lock, if someone does.
+    pub on_wait: Box<dyn Fn(&str) + 'a>,
+    /// Called when the work is about to begin.
+    pub on_hold: Box<dyn Fn() + 'a>,
+}
+
+/// Does the work under the lock, if there is to be one. The work must load the record, since it may have changed.
+pub async fn exclusively<T, E: From<Failure>>(
+    store: &Store,
+    name: &str,
+    locking: Option<&Locking<'_>>,
+    work: impl Future<Output = Result<T, E>>,
+) -> Result<T, E> {
+    let work = Box::pin(work);
+    let Some(Locking { holder, timeout, stop, on_wait, on_hold }) = locking else { return work.await };
+    let lock = stop.run_until_cancelled(store.lock(name, holder, *timeout, on_wait)).await;
+    let lock = lock.ok_or(Failure::Interrupted)?.map_err(Failure::from)?;
+    on_hold();
+    lock.hold(stop, work).await.map_err(Failure::from)?
+}

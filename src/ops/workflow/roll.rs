@@ -1,0 +1,215 @@
+//! Replaces the machines that are out of date, or previews that.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::frontend::{RollFrontend, Rolled};
+use super::rollback::roll_group_back;
+use crate::diag::{Diagnostic, Diagnostics};
+use crate::k8s::nodes::Nodes;
+use crate::ops::failure::Failure;
+use crate::ops::guard::versions;
+use crate::ops::machines::access::{self, ClientOptions};
+use crate::ops::machines::{Selection, Survey};
+use crate::ops::options::RunOptions;
+use crate::ops::store::load_stored;
+use crate::record::{ClusterRecord, RollEnding};
+use crate::roll::{Ask, Fleet, Pace, Prompt, Roll, RollError, Target};
+use crate::spec::GroupRole;
+use crate::store::Store;
+
+/// Of the certificate that a roll signs for itself. It is never written down.
+const CERTIFICATE_LIFE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+#[derive(Debug, Clone)]
+pub struct RollOptions {
+    pub cloud_only: bool,
+    pub client: ClientOptions,
+    pub pace: Pace,
+    /// Asks after each machine whether to go on.
+    pub ask: Option<Ask>,
+    /// A group whose new machines never turn healthy goes back to the last complete revision.
+    pub rolls_back: bool,
+}
+
+/// The rolls of one command. If it applies, its caller holds the lock.
+pub struct Roller<'a, F> {
+    pub frontend: &'a F,
+    pub store: &'a Store,
+    pub name: &'a str,
+    pub rolling: &'a RollOptions,
+    /// Whose credentials, whether to apply, and how a rollback updates.
+    pub options: &'a RunOptions,
+}
+
+impl<F: RollFrontend> Roller<'_, F> {
+    pub async fn survey(&self, selection: Selection) -> Result<Survey, Failure> {
+        let RunOptions { identity, applying, interrupt, .. } = self.options;
+        Survey::take(load_stored(self.store, self.name).await?, selection, identity, *applying, interrupt).await
+    }
+
+    pub async fn roll(&self, survey: &Survey) -> Result<(), Failure> {
+        let finishes_earlier_roll = self.options.applying && survey.has_work();
+        if survey.count() == 0 && !finishes_earlier_roll {
+            return self.frontend.rolled(survey, Rolled::NotNeeded);
+        }
+        versions::check_roll(&survey.targets, &survey.slots)?;
+        if !self.options.applying {
+            return self.frontend.rolled(survey, Rolled::Previewed);
+        }
+        self.frontend.rolled(survey, Rolled::Beginning)?;
+        match self.replace_machines(survey).await? {
+            Ok(()) => self.frontend.rolled(survey, Rolled::Done),
+            Err(RollError::Unhealthy { group, cause }) if self.rolling.rolls_back => {
+                let error = RollError::Unhealthy { group: group.clone(), cause };
+                Err(self.go_back(&group, &error).await)
+            }
+            Err(error) => Err(explain(&error)),
+        }
+    }
+
+    /// Drains the machines of groups that are about to be deleted, once the workers that stay are ready.
+    pub(super) async fn evacuate(
+        &self,
+        leaving: BTreeMap<String, Vec<String>>,
+    ) -> Result<Result<(), RollError>, Failure> {
+        let survey = self.survey(Selection::default()).await?;
+        let nodes = self.nodes(&survey.record).await?;
+        let is_staying = |target: &&Target| target.spec.is(GroupRole::Node) && !leaving.contains_key(&target.spec.name);
+        let staying: Vec<String> =
+            survey.targets.iter().filter(is_staying).map(|target| target.spec.name.clone()).collect();
+        let fleet = survey.cloud.fleet(survey.record.owner());
+        let log = |line: &str| self.frontend.note(line);
+        Ok(self.engine(&survey, &*fleet, nodes.as_ref(), BTreeSet::new(), &log).evacuate(&leaving, &staying).await)
+    }
+
+    /// Removes the nodes that were drained, once their groups have been deleted.
+    pub(super) async fn remove_drained_nodes(&self) -> Result<(), Failure> {
+        let survey = self.survey(Selection::default()).await?;
+        let nodes = self.nodes(&survey.record).await?;
+        let fleet = survey.cloud.fleet(survey.record.owner());
+        let log = |line: &str| self.frontend.note(line);
+        let roll = self.engine(&survey, &*fleet, nodes.as_ref(), BTreeSet::new(), &log);
+        roll.tidy_up(&survey.targets).await.map_err(|error| explain(&error))
+    }
+
+    async fn nodes(&self, record: &ClusterRecord) -> Result<Option<Nodes>, Diagnostics> {
+        if self.rolling.cloud_only {
+            return Ok(None);
+        }
+        let nodes = Nodes::new(access::client(self.store, record, &self.rolling.client, CERTIFICATE_LIFE).await?);
+        match nodes.view().await {
+            // An unfinished roll may be why it is down.
+            Err(cause) if record.progress().roll.is_none() => Err(Diagnostic::error(cause)
+                .help("no machine was touched; --cloudonly goes on without draining or validating them")
+                .into()),
+            _ => Ok(Some(nodes)),
+        }
+    }
+
+    fn engine<'r>(
+        &self,
+        survey: &'r Survey,
+        fleet: &'r dyn Fleet,
+        nodes: Option<&'r Nodes>,
+        veterans: BTreeSet<String>,
+        log: &'r dyn Fn(&str),
+    ) -> Roll<'r> {
+        Roll {
+            fleet,
+            nodes,
+            slots: survey.slot_names.clone(),
+            veterans,
+            runner: &survey.runner,
+            pace: self.rolling.pace,
+            log,
+            prompt: Prompt::new(self.rolling.ask),
+            terminated: Default::default(),
+            detached: Default::default(),
+        }
+    }
+
+    /// The outer error is one that came before the roll began, or from the state store.
+    async fn replace_machines(&self, survey: &Survey) -> Result<Result<(), RollError>, Failure> {
+        survey.check_images().await?;
+        let nodes = self.nodes(&survey.record).await?;
+        let is_resumed = survey.record.progress().roll.is_some();
+        let record = self.store.save(survey.record.before_roll(survey.notes())).await?;
+        let notes = record.progress().roll.clone().unwrap_or_default();
+
+        let fleet = survey.cloud.fleet(record.owner());
+        let log = |line: &str| self.frontend.note(line);
+        let roll = self.engine(survey, &*fleet, nodes.as_ref(), notes.veterans, &log);
+        let mut targets: Vec<Target> = survey.rolled().cloned().collect();
+        let mut refilled = BTreeSet::new();
+        let result = async {
+            roll.order(&mut targets).await?;
+            roll.tidy_up(&targets).await?;
+            for target in targets.iter().filter(|target| is_resumed || target.count() > 0) {
+                roll.discard_spares(target).await?;
+                if let Some(size) = notes.sizes.get(&target.spec.name) {
+                    roll.recreate(target, *size).await?;
+                    refilled.insert(target.spec.name.clone());
+                }
+                roll.rolling(target, &targets).await?;
+            }
+            roll.tidy_up(&[]).await
+        };
+        let result = result.await;
+
+        let ending = match &result {
+            Ok(()) if survey.selection.is_whole_cluster() => RollEnding::Complete,
+            Ok(()) => RollEnding::CompleteFor(targets.into_iter().map(|target| target.spec.name).collect()),
+            Err(error @ RollError::Unhealthy { .. }) => RollEnding::Unhealthy(error.to_string()),
+            Err(_) => RollEnding::Stopped,
+        };
+        self.store.save(record.after_roll(&refilled, &ending)).await?;
+        Ok(result)
+    }
+
+    /// The command fails even if this goes well.
+    async fn go_back(&self, group: &str, error: &RollError) -> Failure {
+        self.frontend.warn(&Diagnostic::warning(format!("{error}; going back")).into());
+        let failure = Diagnostic::error(error.to_string());
+        match self.restore(group).await {
+            Ok(number) => failure.help(format!("`{group}` is back at revision {number}, and healthy")).into(),
+            Err(Failure::Error(more) | Failure::Lifecycle(more) | Failure::Locked(more)) => {
+                let mut errors = Diagnostics::from(failure.help("going back has failed too"));
+                errors.append(more);
+                errors.into()
+            }
+            Err(Failure::Interrupted) => Failure::Interrupted,
+        }
+    }
+
+    /// Returns the number of the revision that the group and its machines are back at.
+    async fn restore(&self, group: &str) -> Result<u64, Failure> {
+        // The consent that the user gave was for the run that has failed.
+        let options = RunOptions { consent: Default::default(), ..self.options.clone() };
+        let number = roll_group_back(self.frontend, self.store, self.name, group, &options).await?;
+        let survey = self.survey(Selection { groups: vec![group.to_owned()], ..Selection::default() }).await?;
+        versions::check_roll(&survey.targets, &survey.slots)?;
+        self.replace_machines(&survey).await?.map_err(|error| explain(&error))?;
+        Ok(number)
+    }
+}
+
+fn explain(error: &RollError) -> Failure {
+    let help = match error {
+        RollError::Cloud(crate::exec::Stop::Interrupted) => return Failure::Interrupted,
+        RollError::Cloud(_) => "fix the cause and run the same command again; it goes on from here",
+        RollError::Drain { .. } => {
+            "its machine runs on, and is uncordoned; make room for the pod or raise --drain-timeout, and run the same command again"
+        }
+        RollError::ControlPlane { .. } => {
+            "fix that first; to replace the machine that is down, use `prov delete instance`, with --cloudonly if the API is silent"
+        }
+        RollError::Bystander { .. } => {
+            "fix that machine, or replace it with `prov delete instance`, and run the same command again"
+        }
+        RollError::Unhealthy { .. } => {
+            "on the machine, `journalctl -u prov-agent` says what it waits for; fix the manifest or use `prov rollback cluster`, and roll again"
+        }
+    };
+    Diagnostic::error(error.to_string()).help(help).into()
+}

@@ -1,0 +1,224 @@
+//! What an update or a delete notes in the record, before and after it writes to the cloud.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Applied, ClusterRecord, HandsOff, Intent, Motive, history, outputs, retirement};
+use crate::graph::{Outputs, TaskGraph};
+use crate::plan::{self, Action, Goal, Plan};
+use crate::resource::{Lifecycle, Locator, Phase};
+use crate::value::{Map, Value, field};
+
+/// An apply, as it is known before its first write.
+pub struct Attempt<'a> {
+    pub goal: Goal,
+    pub phases: &'a BTreeSet<Phase>,
+    pub graph: &'a TaskGraph,
+    pub plan: &'a Plan,
+    /// What the record holds from now on.
+    pub intent: &'a Intent,
+    pub account: Option<&'a str>,
+    pub region: &'a str,
+    /// Of the configuration.
+    pub digest: &'a str,
+    pub kubernetes_version: &'a str,
+    /// A stack has none.
+    pub pins: Option<&'a Map>,
+    /// The stacks whose outputs it takes.
+    pub stacks: &'a BTreeSet<String>,
+    /// The kinds that it does not look for by their locators.
+    pub unsought_kinds: &'a BTreeSet<&'static str>,
+    /// It deletes what has left the manifest.
+    pub prunes: bool,
+    /// Some of the configuration's changes are left for later.
+    pub is_held: bool,
+    pub overrides: &'a BTreeMap<String, Lifecycle>,
+    pub hands_off: Option<HandsOff>,
+    pub declared_by: Option<&'a str>,
+    pub motive: &'a Motive,
+    /// In RFC 3339.
+    pub time: &'a str,
+    pub revisions_to_keep: Option<usize>,
+}
+
+/// How far an update came.
+pub struct Achievement<'a> {
+    /// The tasks' fields, with those that the writes have made known.
+    pub outputs: &'a Outputs,
+    /// The positions of the steps whose changes were not made.
+    pub undone: BTreeSet<usize>,
+    /// Why it is unfinished, if it is.
+    pub failure: Option<String>,
+    /// The models' `outputs`, if the run has learnt them.
+    pub published: Option<Map>,
+}
+
+impl Attempt<'_> {
+    fn covers_all_phases(&self) -> bool {
+        self.phases.len() == Phase::ALL.len()
+    }
+
+    /// Where the tasks' resources are: the names of its own, and the ids of shared ones that may hold its own.
+    fn locators(&self, outputs: &Outputs) -> Vec<Locator> {
+        let locators = self.graph.tasks().filter_map(|task| {
+            let is_by_id = task.schema.fields.iter().find(|field| field.locator)?.output;
+            let values = task.schema.locator(outputs.get(&task.id)?);
+            let is_known = values.values().all(|value| value.is_known() && *value != Value::Null);
+            let kind = task.schema.kind.to_owned();
+            (is_by_id == task.shared && is_known).then_some(Locator { kind, phase: task.phase, values })
+        });
+        locators.collect()
+    }
+
+    /// The receipts that hold once the plan has been applied. An object that was updated gives none.
+    fn receipts(&self, outputs: &Outputs) -> Vec<(String, String)> {
+        let steps = self.plan.steps.iter();
+        let known = steps.filter(|step| matches!(step.action, Action::Create | Action::Replace | Action::Unchanged));
+        let receipts = known.filter_map(|step| {
+            let declared = step.schema.fields.iter().find(|field| field.receipt)?;
+            let values = outputs.get(&step.id)?;
+            Some((field(values, "id").as_str()?.to_owned(), field(values, declared.name).as_str()?.to_owned()))
+        });
+        receipts.collect()
+    }
+
+    /// Whether a group of machines exists, now that the attempt has come this far.
+    fn has_machines(&self, achievement: &Achievement<'_>) -> bool {
+        let mut groups = self.plan.steps.iter().enumerate().filter(|(_, step)| step.schema.runs_machines);
+        groups.any(|(position, step)| {
+            step.found.is_some() || (step.action == Action::Create && !achievement.undone.contains(&position))
+        })
+    }
+}
+
+impl ClusterRecord {
+    /// A record that was restored from a backup, with where to look for what has been made since.
+    pub fn caught_up(&self, locators: BTreeSet<Locator>, kinds: BTreeSet<String>) -> Self {
+        let mut next = self.clone();
+        next.progress.locators.extend(locators);
+        if self.is_stack() {
+            next.progress.kinds.extend(kinds);
+        }
+        next
+    }
+
+    /// The record to store before the first write, so that whatever a run that dies has made can be found again.
+    pub fn before_apply(&self, attempt: &Attempt<'_>) -> Self {
+        let mut next = self.with_intent(attempt.intent.clone());
+        next.identity.account = attempt.account.map(str::to_owned);
+        next.identity.region = Some(attempt.region.to_owned());
+        next.note_request(attempt);
+        if attempt.goal == Goal::Converge {
+            retirement::note(&mut next.progress, attempt.plan);
+            history::begin(&mut next.progress, attempt);
+            if attempt.plan.has_changes() {
+                next.note_writes(attempt, &attempt.plan.outputs);
+            }
+        }
+        next
+    }
+
+    /// The record to store when an update has ended, however it went. `self` comes from [`Self::before_apply`].
+    pub fn after_apply(&self, attempt: &Attempt<'_>, achievement: &Achievement<'_>) -> Self {
+        let mut next = self.clone();
+        next.remember_tasks(attempt, achievement);
+        if attempt.phases.contains(&Phase::Cluster) && attempt.has_machines(achievement) {
+            next.progress.pins = attempt.pins.cloned();
+        }
+        if achievement.failure.is_none() {
+            next.forget_pruned(attempt);
+            if !attempt.is_held && attempt.plan.failures.errors() == 0 {
+                next.finish_phases(attempt, achievement.outputs);
+            }
+            next.progress.locators.retain(|locator| !attempt.unsought_kinds.contains(locator.kind.as_str()));
+        }
+        if let Some(published) = &achievement.published {
+            outputs::note(&mut next, published, attempt.plan);
+        }
+        history::end(&mut next.progress, attempt, achievement.failure.as_deref());
+        next
+    }
+
+    /// The record to store when a delete has found nothing more to do. None if nothing of the cluster is left.
+    pub fn after_delete(&self, phases: &BTreeSet<Phase>, last_plan: &Plan) -> Option<Self> {
+        let mut next = self.clone();
+        let ignores_some =
+            |phase: &Phase| last_plan.steps.iter().any(|step| step.phase == *phase && step.action == Action::Ignore);
+        next.progress.applied.retain(|phase, _| !phases.contains(phase) || ignores_some(phase));
+        if !next.progress.applied.contains_key(&Phase::Cluster) {
+            next.progress.pins = None;
+        }
+        let is_gone = last_plan.kept == 0 && !last_plan.has_changes() && next.progress.applied.is_empty();
+        (!is_gone).then_some(next)
+    }
+
+    fn note_request(&mut self, attempt: &Attempt<'_>) {
+        self.controller.hands_off = attempt.hands_off;
+        self.controller.declared_by = attempt.declared_by.map(str::to_owned);
+        // One team's run says nothing of another's overrides.
+        if attempt.covers_all_phases() {
+            self.controller.overrides.clear();
+        }
+        self.controller.overrides.extend(attempt.overrides.clone());
+    }
+
+    /// Notes where the plan writes, and that its phases are under way.
+    fn note_writes(&mut self, attempt: &Attempt<'_>, outputs: &Outputs) {
+        let plan = attempt.plan;
+        self.progress.locators.extend(attempt.locators(outputs));
+        if self.is_stack() {
+            self.progress.kinds.extend(attempt.graph.tasks().map(|task| task.schema.kind.to_owned()));
+        }
+        self.progress.left_alone.extend(plan.left_alone.iter().cloned());
+        self.progress.applied.extend(attempt.phases.iter().map(|phase| (*phase, Applied::Unfinished)));
+        for step in plan.steps.iter().filter(|step| step.action.writes()) {
+            // An override can make a task write outside the phases that are synced.
+            self.progress.applied.insert(step.phase, Applied::Unfinished);
+            let versions = [step.found.as_ref().map(|found| &found.values), outputs.get(&step.id)];
+            let ids = versions.into_iter().flatten().filter_map(|values| field(values, "id").as_str());
+            for id in ids.filter(|id| !plan.retired.contains(*id)) {
+                self.cache.receipts.remove(id);
+            }
+        }
+    }
+
+    /// Notes what each task that is now as it was asked for has asked for.
+    fn remember_tasks(&mut self, attempt: &Attempt<'_>, achievement: &Achievement<'_>) {
+        let graph = attempt.graph;
+        self.cache.last_applied.retain(|id, _| graph.position(id).is_some());
+        for (position, (task, step)) in graph.tasks().zip(&attempt.plan.steps).enumerate() {
+            let is_written = step.action.writes() && !achievement.undone.contains(&position);
+            if (step.action == Action::Unchanged || is_written)
+                && step.lifecycle.writes()
+                && let Ok(spec) = achievement.outputs.resolve(task)
+            {
+                self.cache.last_applied.insert(task.id.to_string(), plan::memory(task, &spec));
+            }
+        }
+    }
+
+    /// A group keeps its manifest until its machines are gone, so that a prune that fails leaves it as it was.
+    fn forget_pruned(&mut self, attempt: &Attempt<'_>) {
+        let spares_machines = attempt.plan.steps.iter().any(|step| step.schema.runs_machines && step.is_spared);
+        if attempt.prunes && !spares_machines {
+            self.intent.prune();
+        }
+    }
+
+    fn finish_phases(&mut self, attempt: &Attempt<'_>, outputs: &Outputs) {
+        // With nothing left over, what earlier configurations have made need no longer be looked for.
+        if attempt.plan.kept == 0 {
+            self.progress.locators.retain(|locator| !attempt.phases.contains(&locator.phase));
+            if attempt.covers_all_phases() {
+                self.progress.kinds.clear();
+            }
+            if attempt.phases.contains(&Phase::Cluster) {
+                self.intent.imports.retain(|stack, _| attempt.stacks.contains(stack));
+            }
+        }
+        self.note_writes(attempt, outputs);
+        self.cache.receipts.extend(attempt.receipts(outputs));
+        for phase in attempt.phases {
+            self.progress.applied.insert(*phase, Applied::Finished(attempt.digest.to_owned()));
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The list of revisions, and the status of each.
+
+use std::collections::BTreeSet;
+
+use super::{Applied, Attempt, ClusterRecord, Progress, Revision, RevisionStatus};
+use crate::resource::Phase;
+
+const KEPT: usize = 10;
+const KILLED: &str = "its run was killed";
+pub(super) const ROLL_FAILED: &str = "its roll failed: ";
+
+/// Who runs a command, and why.
+#[derive(Debug, Clone, Default)]
+pub struct Motive {
+    pub author: String,
+    pub message: String,
+}
+
+impl Revision {
+    fn set_status(&mut self, status: RevisionStatus, detail: impl Into<String>) {
+        self.status = status;
+        self.detail = detail.into();
+    }
+}
+
+impl ClusterRecord {
+    /// The record as someone sees it who knows that no run is alive.
+    pub fn without_live_run(&self) -> Self {
+        let mut next = self.clone();
+        mark_killed(&mut next.progress);
+        next
+    }
+
+    /// The record after a change to the cluster's keys, which is a revision with the configuration of the one before it.
+    /// A cluster that has never been applied has no history to add to.
+    pub fn after_key_step(&self, motive: &Motive, time: &str) -> Self {
+        let mut next = self.without_live_run();
+        let Some(latest) = next.progress.revisions.last().cloned() else { return next };
+        next.progress.revisions.push(Revision {
+            number: latest.number + 1,
+            message: motive.message.clone(),
+            author: motive.author.clone(),
+            time: time.to_owned(),
+            status: RevisionStatus::Pending,
+            detail: "waits for: cluster".into(),
+            ..latest
+        });
+        next.progress.applied.entry(Phase::Cluster).and_modify(|applied| *applied = Applied::Unfinished);
+        next
+    }
+}
+
+fn mark_killed(progress: &mut Progress) {
+    for revision in progress.revisions.iter_mut().filter(|revision| revision.status == RevisionStatus::Running) {
+        revision.set_status(RevisionStatus::Failed, KILLED);
+    }
+}
+
+/// Makes the attempt's configuration the latest revision. Its caller holds the lock, so no other run is alive.
+pub(super) fn begin(progress: &mut Progress, attempt: &Attempt<'_>) {
+    mark_killed(progress);
+    let latest = progress.revisions.last();
+    if latest.is_none_or(|latest| latest.digest != attempt.digest) {
+        progress.revisions.push(Revision {
+            number: latest.map_or(1, |latest| latest.number + 1),
+            digest: attempt.digest.to_owned(),
+            kubernetes_version: attempt.kubernetes_version.to_owned(),
+            message: attempt.motive.message.clone(),
+            author: attempt.motive.author.clone(),
+            time: attempt.time.to_owned(),
+            phases: BTreeSet::new(),
+            status: RevisionStatus::Pending,
+            detail: String::new(),
+        });
+    }
+    let Some(latest) = progress.revisions.last_mut() else { return };
+    latest.phases.extend(attempt.phases);
+    if attempt.plan.has_changes() {
+        latest.set_status(RevisionStatus::Running, "");
+        progress.failed_roll = None;
+    }
+}
+
+/// The status of the latest revision once the attempt has ended, and the reason for it.
+fn status_after(progress: &Progress, attempt: &Attempt<'_>, failure: Option<&str>) -> (RevisionStatus, String) {
+    let unreadable = attempt.plan.failures.iter().next().map(|failure| failure.message.as_str());
+    if let Some(cause) = failure.or(unreadable) {
+        return (RevisionStatus::Failed, cause.to_owned());
+    }
+    if attempt.is_held {
+        return (RevisionStatus::Pending, "some of its changes are held back".into());
+    }
+    // The cluster phase vouches for the phases that it checks.
+    if progress.has_applied(Phase::Cluster, attempt.digest) {
+        return (RevisionStatus::Complete, String::new());
+    }
+    let phases = [Phase::Iam, Phase::Network, Phase::Cluster].into_iter();
+    let lacking: Vec<&str> =
+        phases.filter(|phase| !progress.has_applied(*phase, attempt.digest)).map(Phase::name).collect();
+    (RevisionStatus::Pending, format!("waits for: {}", lacking.join(", ")))
+}
+
+/// Notes how the attempt went, and drops the revisions that are too many.
+pub(super) fn end(progress: &mut Progress, attempt: &Attempt<'_>, failure: Option<&str>) {
+    let (status, detail) = status_after(progress, attempt, failure);
+    // An apply with nothing to do says nothing new of a revision whose machines failed.
+    if let Some(latest) = progress.revisions.last_mut().filter(|latest| progress.failed_roll != Some(latest.number)) {
+        latest.set_status(status, detail);
+    }
+    // Until a later revision is complete, the last complete one is what a rollback needs.
+    let fallback = progress.last_complete().filter(|_| status != RevisionStatus::Complete).map(|last| last.number);
+    let surplus = progress.revisions.len().saturating_sub(attempt.revisions_to_keep.unwrap_or(KEPT));
+    let first_kept = progress.revisions.get(surplus).map_or(u64::MAX, |revision| revision.number);
+    progress.revisions.retain(|revision| revision.number >= first_kept || Some(revision.number) == fallback);
+}
+
+/// `cause` is why the new machines did not turn healthy.
+pub(super) fn fail_roll(progress: &mut Progress, cause: &str) {
+    if let Some(latest) = progress.revisions.last_mut() {
+        latest.set_status(RevisionStatus::Failed, format!("{ROLL_FAILED}{cause}"));
+        progress.failed_roll = Some(latest.number);
+    }
+}
+
+/// For when every machine has been replaced after all.
+pub(super) fn forgive_roll(progress: &mut Progress) {
+    let failed = progress.failed_roll.take();
+    if let Some(latest) = progress.revisions.last_mut().filter(|latest| failed == Some(latest.number)) {
+        latest.set_status(RevisionStatus::Complete, "");
+    }
+}

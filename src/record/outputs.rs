@@ -1,0 +1,39 @@
+//! The models' `outputs`, as the record keeps them.
+
+use super::ClusterRecord;
+use crate::plan::Plan;
+use crate::value::{Map, field};
+
+/// Among a cluster's outputs: the release of prov that last applied its cluster phase.
+pub const APPLIED_BY: &str = "provVersion";
+/// Among a cluster's outputs while any of its groups has a NodePool.
+pub const NODE_POOLS: &str = "nodePools";
+pub const NODE_POOL_KIND: &str = "aws.node_pool";
+
+pub fn spares_node_pool(plan: &Plan) -> bool {
+    plan.steps.iter().any(|step| step.is_spared && step.schema.kind == NODE_POOL_KIND)
+}
+
+/// An output that this run could not learn keeps its last value.
+pub(super) fn note(record: &mut ClusterRecord, published: &Map, plan: &Plan) {
+    if record.is_stack() {
+        let old = record.progress.exports.take().unwrap_or_default();
+        let known = published.iter().filter_map(|(name, value)| {
+            let value = if value.is_known() { value } else { old.get(name)? };
+            Some((name.clone(), value.clone()))
+        });
+        record.progress.exports = Some(known.collect());
+        return;
+    }
+    let outputs = &mut record.progress.outputs;
+    outputs.retain(|name, _| !field(published, name).is_known());
+    outputs.extend(published.iter().filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))));
+    // A cluster with no outputs counts as not built, and this must not change that.
+    if !outputs.is_empty() {
+        outputs.insert(APPLIED_BY.into(), env!("CARGO_PKG_VERSION").into());
+    }
+    // The models leave out a NodePool that waits to be pruned, but the runs that read none must still learn of it.
+    if spares_node_pool(plan) {
+        outputs.entry(NODE_POOLS.into()).or_insert_with(|| "{}".into());
+    }
+}

@@ -1,0 +1,165 @@
+//! What runs have done, and what they have noted for later ones.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Revision, RevisionStatus};
+use crate::resource::{Lifecycle, Locator, Phase};
+use crate::value::Map;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Progress {
+    /// Where to look for resources that no tag search finds, should they leave the manifest.
+    pub locators: BTreeSet<Locator>,
+    /// The phases that may have resources.
+    pub applied: BTreeMap<Phase, Applied>,
+    /// Resources that carry the cluster's name and that `--adopt` did not take over.
+    pub left_alone: BTreeSet<String>,
+    /// The models' `outputs`, such as the API's address, as of the last apply of the cluster phase.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub outputs: BTreeMap<String, String>,
+    /// The models' `pinned_state`, from the apply that first started machines until they are deleted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pins: Option<Map>,
+    /// Oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revisions: Vec<Revision>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retired: Vec<Retired>,
+    /// There from a roll's first step until it has finished.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub roll: Option<UnfinishedRoll>,
+    /// The revision whose new machines did not turn healthy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_roll: Option<u64>,
+    /// A stack's outputs, once it has been applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exports: Option<Map>,
+    /// The kinds that a stack may have resources of. It reads no others.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub kinds: BTreeSet<String>,
+}
+
+/// How far a phase has come. It is stored as the digest, or as an empty text.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub enum Applied {
+    Unfinished,
+    /// With the digest of the configuration.
+    Finished(String),
+}
+
+impl From<String> for Applied {
+    fn from(digest: String) -> Self {
+        if digest.is_empty() { Self::Unfinished } else { Self::Finished(digest) }
+    }
+}
+
+impl From<Applied> for String {
+    fn from(applied: Applied) -> Self {
+        match applied {
+            Applied::Unfinished => Self::new(),
+            Applied::Finished(digest) => digest,
+        }
+    }
+}
+
+/// Any of it may be dropped.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cache {
+    /// What spares a run the download of objects that have not changed, by resource id.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub receipts: BTreeMap<String, String>,
+    /// Hashes of what each task last applied, by which a preview tells drift from a change.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub last_applied: BTreeMap<String, String>,
+}
+
+/// How the last apply was asked for, so that a controller does no more than it did.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ControllerNotes {
+    /// The `--lifecycle-overrides` that it was applied with.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub overrides: BTreeMap<String, Lifecycle>,
+    /// Why a controller must leave it alone until the next plain apply, if it must.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hands_off: Option<HandsOff>,
+    /// The controller's source that declares it, and that alone may delete it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub declared_by: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HandsOff {
+    /// A delete has begun.
+    Deleting,
+    Terraform,
+    /// The workers wait for the control plane to be rolled.
+    Upgrading,
+}
+
+/// Boot files that one apply replaced.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Retired {
+    pub resources: BTreeSet<String>,
+    /// The last one that used them.
+    pub revision: u64,
+    /// Those that were launched to use them.
+    pub machines: BTreeSet<String>,
+}
+
+/// What a roll cannot see in the cloud when it is run again.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct UnfinishedRoll {
+    /// The machines that ran before it began.
+    #[serde(default)]
+    pub veterans: BTreeSet<String>,
+    /// The machines that `--force` chose, by group.
+    pub forced: BTreeMap<String, BTreeSet<String>>,
+    /// The sizes of the groups that `Recreate` has emptied.
+    pub sizes: BTreeMap<String, usize>,
+}
+
+impl Progress {
+    /// Whether the phase has finished applying the configuration with this digest.
+    pub fn has_applied(&self, phase: Phase, digest: &str) -> bool {
+        matches!(self.applied.get(&phase), Some(Applied::Finished(applied)) if applied == digest)
+    }
+
+    /// Whether the cluster phase has ever run to its end.
+    pub fn is_built(&self) -> bool {
+        !self.outputs.is_empty()
+    }
+
+    pub fn revision(&self, number: u64) -> Option<&Revision> {
+        self.revisions.iter().find(|revision| revision.number == number)
+    }
+
+    /// The revision that the cluster phase was last given, however that run ended.
+    pub fn given_to_cluster_phase(&self) -> Option<&Revision> {
+        self.revisions.iter().rfind(|revision| revision.phases.contains(&Phase::Cluster))
+    }
+
+    /// The digest of what the cluster phase last finished applying, unless it has been deleted since.
+    pub fn finished_by_cluster_phase(&self) -> Option<&str> {
+        match self.applied.get(&Phase::Cluster)? {
+            Applied::Finished(digest) => Some(digest),
+            Applied::Unfinished => {
+                let complete = self.revisions.iter().rfind(|revision| revision.status == RevisionStatus::Complete);
+                Some(&complete?.digest)
+            }
+        }
+    }
+
+    /// The newest complete revision before the latest.
+    pub fn last_complete(&self) -> Option<&Revision> {
+        self.revisions.iter().rev().skip(1).find(|revision| revision.status == RevisionStatus::Complete)
+    }
+}
