@@ -165,13 +165,25 @@ impl Needs {
         grants
     }
 
+    /// Few runs need these, so they are the first to go from a policy that is too long.
+    fn is_for_tags_without_cluster_tag(&self, (action, scope): &Grant) -> bool {
+        self.duties.iter().any(|duty| self.without_cluster_tag(duty, action).as_ref() == Some(scope))
+    }
+
     pub fn policy(&self) -> PolicyDocument {
+        let tags_note = "to fit, it leaves out restoring a volume's tags and claiming a shared rule";
         let mut grants = self.grants();
         let mut document = PolicyDocument::new([grants.clone(), self.default_key_grants()].concat());
+        if document.size() > SIZE_LIMIT {
+            grants.retain(|grant| !self.is_for_tags_without_cluster_tag(grant));
+            document = PolicyDocument::new([grants.clone(), self.default_key_grants()].concat());
+            document.notes.push(tags_note.into());
+        }
         if document.size() > SIZE_LIMIT {
             // A run goes on when these are denied.
             grants.retain(|(action, _)| *action != READ_TAGS);
             document = PolicyDocument::new(grants);
+            document.notes.push(tags_note.into());
             document.notes.push(format!("to fit, it leaves out {READ_TAGS} and the use of a bucket's default KMS key"));
         }
         if self.passes_unknown_roles() {

@@ -157,7 +157,7 @@ impl Needs {
     }
 
     /// Tagging what lacks the cluster's tag: a volume that has lost it, and another cluster's rule that this one needs.
-    fn without_cluster_tag(&self, duty: &Duty, action: &str) -> Option<Scope> {
+    pub(super) fn without_cluster_tag(&self, duty: &Duty, action: &str) -> Option<Scope> {
         let has_shared_group = || duty.own().any(|rules| *field(rules, "claims_entries") == false.into());
         match (duty.schema.kind, action) {
             ("aws.volume", "ec2:CreateTags") => {
