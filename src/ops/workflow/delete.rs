@@ -43,7 +43,9 @@ pub async fn delete<'s, F: Frontend>(
     if record.is_stack() {
         sharing::check_unused(&name, &neighbours(store, &name).await?)?;
     }
-    if unregister || record.account().is_none() {
+    // A record that was restored from before the first apply has no account either, but has revisions beside it.
+    let was_never_applied = record.account().is_none() && store.unlisted_revisions(&record).await?.is_empty();
+    if unregister || was_never_applied {
         if options.applying {
             if record.intent().is_protected() {
                 return Err(plan::protected(&name).into());

@@ -55,3 +55,17 @@ fn on_gce_the_records_made_after_a_restored_record_are_deleted() {
     world.delete("--yes").exits(0);
     world.assert_looks_like(&before, "after the delete");
 }
+
+#[test]
+fn a_record_from_before_the_first_apply_is_not_taken_for_one_that_was_never_applied() {
+    let (world, manifest) = (World::new(), Manifest::public());
+    let before = world.inventory();
+    let record = format!("state/prov/clusters/{NAME}/cluster.json");
+    world.write("cluster.yaml", &manifest.yaml());
+    world.prov("create -f cluster.yaml").exits(0);
+    let backup = world.read(&record);
+    world.update(&manifest, "--phase iam,network --yes").exits(0);
+    world.write(&record, &backup);
+    world.delete("--yes").exits(0);
+    assert_eq!(world.inventory(), before);
+}
