@@ -89,5 +89,6 @@ fn the_files_of_ops_and_cli_import_each_other_in_no_circle() {
     }
     assert!(graph.edge_count() > 2 * graph.node_count(), "the imports were not found");
     let circles = tarjan_scc(&graph).into_iter().filter(|component| component.len() > 1);
-    assert_eq!(circles.flatten().map(|node| graph[node]).collect::<Vec<_>>(), [Path::new(""); 0]);
+    let in_circles: Vec<&Path> = circles.flatten().map(|node| graph[node]).collect();
+    assert!(in_circles.is_empty(), "these import each other: {in_circles:?}");
 }

@@ -102,7 +102,7 @@ fn full_manifest(record: &ClusterRecord) -> Result<Vec<Manifest>, Diagnostics> {
     let spec = without_nulls(json!(ops::config::stored_spec(record)?.cluster));
     let document =
         json!({"apiVersion": API_VERSION, "kind": "Cluster", "metadata": {"name": record.name()}, "spec": spec});
-    let text = serde_yaml::to_string(&document).map_err(|error| Diagnostic::error(error.to_string()))?;
+    let text = crate::yaml::to_string(&document).map_err(|error| Diagnostic::error(error.to_string()))?;
     parse_manifests(&Source::new("<full cluster>", text), true)
 }
 

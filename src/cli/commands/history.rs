@@ -142,7 +142,7 @@ impl History {
                 let shown: Vec<Entry<'_>> =
                     shown.map(|entry| Entry { configuration: configuration.clone(), ..entry }).collect();
                 print(command.output, &shown.first(), || {
-                    format!("{}\n{}", table(&shown), serde_yaml::to_string(&configuration).unwrap_or_default())
+                    format!("{}\n{}", table(&shown), crate::yaml::to_string(&configuration).unwrap_or_default())
                 })?;
             }
             (None, []) => {

@@ -17,7 +17,7 @@ pub enum Format {
 pub fn print(format: Format, data: &impl serde::Serialize, table: impl Fn() -> String) -> Result<(), Diagnostic> {
     console::result(&match format {
         Format::Table => table(),
-        Format::Yaml => serde_yaml::to_string(data).unwrap_or_default(),
+        Format::Yaml => crate::yaml::to_string(data).unwrap_or_default(),
         Format::Json => serde_json::to_string_pretty(data).unwrap_or_default(),
     })
 }
@@ -32,7 +32,7 @@ pub fn print_manifests(manifests: &[Manifest], format: Format) -> Result<(), Dia
                 .join("---\n"),
         );
     }
-    let documents: Vec<_> = manifests.iter().map(|manifest| manifest.root.to_editable()).collect();
+    let documents: Vec<_> = manifests.iter().map(|manifest| crate::spec::editable(&manifest.root)).collect();
     let json = match &documents[..] {
         [one] => serde_json::to_string_pretty(one),
         several => serde_json::to_string_pretty(several),

@@ -13,7 +13,7 @@ use crate::ops::options::RunOptions;
 use crate::resource::Phase;
 
 /// How long the first call may keep failing. It shows wrong endpoints and credentials, which time does not cure.
-const FIRST_CONTACT: Duration = Duration::from_secs(5);
+const FIRST_CONTACT: Duration = Duration::from_secs(10);
 
 /// Adds the account of a new cluster, the CIDR of a shared VPC, and the checksums that prov's table lacks.
 pub(super) async fn complete(

@@ -39,7 +39,7 @@ fn tasks(configuration: &Configuration) -> Result<String, Diagnostic> {
         after.sort_unstable();
         (task.id.as_str(), json!({"kind": task.schema.kind, "phase": task.phase, "shared": task.shared, "after": after, "spec": Value::from(spec)}))
     });
-    serde_yaml::to_string(&tasks.collect::<indexmap::IndexMap<_, _>>())
+    crate::yaml::to_string(&tasks.collect::<indexmap::IndexMap<_, _>>())
         .map_err(|error| Diagnostic::error(error.to_string()))
 }
 
