@@ -22,7 +22,7 @@ impl Outputs {
         for declared in task.schema.fields.iter().filter(|declared| declared.compare == Compare::Digest) {
             values.remove(declared.name);
         }
-        self.0.insert(task.id.clone(), values);
+        self.0.insert(task.id.to_string(), values);
     }
 
     pub fn get(&self, task: &str) -> Option<&Map> {
@@ -68,7 +68,7 @@ impl TaskGraph {
     }
 
     fn connect(tasks: Vec<Task>) -> Result<Self, Diagnostics> {
-        let positions = tasks.iter().enumerate().map(|(position, task)| (task.id.clone(), position)).collect();
+        let positions = tasks.iter().enumerate().map(|(position, task)| (task.id.to_string(), position)).collect();
         let mut connected = Self { positions, ..Self::default() };
         tasks.into_iter().for_each(|task| _ = connected.graph.add_node(task));
         let mut problems = Diagnostics::default();

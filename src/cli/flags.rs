@@ -9,7 +9,7 @@ use clap::{Args, Parser, ValueEnum};
 use super::global::{Global, kops_variable};
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::exec::Timing;
-use crate::names::{STACK, quoted};
+use crate::names::{STACK, is_stack, quoted};
 use crate::ops::saved_plan::Input;
 use crate::ops::{self, RunOptions};
 use crate::plan::{Consent, Goal};
@@ -57,13 +57,13 @@ impl Files {
                 || Diagnostic::error("no cluster is named").help("give its name, or its manifests with -f FILE");
             return Ok((name.or_else(|| kops_variable("KOPS_CLUSTER_NAME")).ok_or_else(missing)?, Vec::new()));
         }
-        let mut clusters = self.read(name.as_deref().filter(|name| !name.starts_with(STACK)))?;
+        let mut clusters = self.read(name.as_deref().filter(|name| !is_stack(name)))?;
         // A folder may hold a cluster together with its stacks. A name chooses among them.
         if let Some(chosen) = name.as_ref().and_then(|name| clusters.remove_entry(name)) {
             return Ok(chosen);
         }
         let names = clusters.keys().cloned().collect::<Vec<_>>().join(", ");
-        if let Some(stack) = name.filter(|name| name.starts_with(STACK)) {
+        if let Some(stack) = name.filter(|name| is_stack(name)) {
             return Err(Diagnostic::error(format!("the files hold no {}, only: {names}", quoted(&stack))).into());
         }
         let only = clusters.pop_first().filter(|_| clusters.is_empty());

@@ -64,7 +64,7 @@ fn is_tidying(run: &Run<'_>, step: &Step) -> bool {
     let is_retired = |id: &str| run.record().progress().retired.iter().any(|retired| retired.resources.contains(id));
     match step.action {
         Action::Replace => step.schema.lingers,
-        _ => step.id.contains('#') || step.found.as_ref().is_some_and(|found| is_retired(found.id())),
+        _ => step.is_duplicate() || step.found.as_ref().is_some_and(|found| is_retired(found.id())),
     }
 }
 
@@ -138,7 +138,7 @@ impl Gate {
     }
 
     /// The tasks to leave out. A second resource with one task's mark goes by that task.
-    pub fn tasks(&self) -> impl Iterator<Item = String> {
-        self.held.keys().map(|id| id.split('#').next().unwrap_or(id).to_owned())
+    pub fn tasks(&self, steps: &[Step]) -> Vec<String> {
+        steps.iter().filter(|step| self.held.contains_key(&step.id)).map(|step| step.task.to_string()).collect()
     }
 }

@@ -80,7 +80,7 @@ impl Reviewer<'_> {
         }
         let (gate, wait) = self.gate(run, allowed).await?;
         self.tracker.observe(run, &gate);
-        let review = if wait.is_some() { Review::Hold(gate.tasks().collect()) } else { Review::GoOn };
+        let review = if wait.is_some() { Review::Hold(gate.tasks(&run.plan().steps)) } else { Review::GoOn };
         self.wait.set(wait);
         Ok(review)
     }

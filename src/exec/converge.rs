@@ -120,7 +120,7 @@ impl Convergence<'_> {
     async fn attempt(&mut self) -> Outcome<Map> {
         let started = Instant::now();
         let result = self.advance().await;
-        tracing::debug!(task = self.task.id, seconds = started.elapsed().as_secs_f64(), "tried");
+        tracing::debug!(task = self.task.id.as_str(), seconds = started.elapsed().as_secs_f64(), "tried");
         self.has_collided |= result.as_ref().is_err_and(|fault| fault.class == FaultClass::Exists);
         self.is_stale = true;
         let is_unsettled = self.unsettled_since.is_some_and(|since| since.elapsed() < PROPAGATION);

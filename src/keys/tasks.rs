@@ -172,7 +172,7 @@ impl Cloud for KeyTasks<'_> {
         }
         let mut made = values(sort, name, &entry)?;
         made.insert("recipients".into(), Value::of(&recipients));
-        entry.task.clone_from(&write.mark.task);
+        entry.task = write.mark.task.to_string();
         entry.reseal(&recipients)?;
         self.keys.save(sort, name, &mut entry).await?;
         Ok(made)
@@ -185,7 +185,7 @@ impl Cloud for KeyTasks<'_> {
             .load(sort, name)
             .await?
             .ok_or_else(|| Fault::fatal(format!("`{name}` has gone from the state store")))?;
-        (entry.task, entry.kms_key) = (write.mark.task.clone(), kms_key.to_owned());
+        (entry.task, entry.kms_key) = (write.mark.task.to_string(), kms_key.to_owned());
         entry.reseal(&recipients)?;
         Ok(self.keys.save(sort, name, &mut entry).await?)
     }

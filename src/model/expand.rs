@@ -143,5 +143,5 @@ fn build(id: &str, instance: &Instance<'_>, instances: &Instances<'_>, known: &B
     let made_once = !part(&definition.made_once)?.is_empty();
     let help = part(&definition.help)?.as_str().unwrap_or_default().to_owned();
     let (id, phase, span) = (id.to_owned(), definition.phase, definition.span.clone());
-    Ok(Task { id, schema: schema.clone(), phase, shared, made_once, spec, after, help, span, field_spans })
+    Ok(Task { id: id.into(), schema: schema.clone(), phase, shared, made_once, spec, after, help, span, field_spans })
 }

@@ -71,8 +71,7 @@ pub fn attribute(plan: &mut Plan, graph: &TaskGraph, memories: &BTreeMap<String,
         step.action.writes() || step.owner.is_some() || !step.changes.is_empty() || step.action == Action::Warn
     }) {
         let Some(task) = graph.position(&step.id).map(|position| graph.task(position)) else {
-            // A twin or a failed resource has its id after a `#`.
-            step.cause = (!step.id.contains('#')).then_some(Cause::Manifest);
+            step.cause = (!step.is_duplicate()).then_some(Cause::Manifest);
             continue;
         };
         let inherited = |name: &str| {

@@ -41,10 +41,11 @@ pub fn tasks<'a>(request: &'a Request<'a>, inventory: &Inventory, matcher: &mut 
             task.spec.clone()
         });
         let mut depends_on: Vec<String> =
-            request.graph.dependencies(position).map(|at| request.graph.task(at).id.clone()).collect();
+            request.graph.dependencies(position).map(|at| request.graph.task(at).id.to_string()).collect();
         depends_on.sort();
         let mut step = Step {
-            id: task.id.clone(),
+            id: task.id.to_string(),
+            task: task.id.clone(),
             schema: task.schema.clone(),
             phase: task.phase,
             lifecycle: rule.lifecycle,
@@ -66,7 +67,7 @@ pub fn tasks<'a>(request: &'a Request<'a>, inventory: &Inventory, matcher: &mut 
             _ if let Some(cause) = cause => (step.action, step.note) = (Action::Fail, cause.clone()),
             _ if let Some(needed) = needed => step.note = format!("it needs `{needed}`, which cannot be read"),
             Some((_, fault)) => decider.denied(&mut step, &fault.message),
-            None if let Some(image) = inventory.withdrawn.get(&task.id) => {
+            None if let Some(image) = inventory.withdrawn.get(task.id.as_str()) => {
                 decider.keep_withdrawn(task, image, &mut step)
             }
             None if rule.lifecycle.writes() && !task.shared => {
@@ -271,7 +272,7 @@ impl<'a> Decider<'a> {
         });
         if !task.shared && !rule.chosen {
             return self.findings.entry(task.phase).or_default().push(Finding {
-                task: task.id.clone(),
+                task: task.id.to_string(),
                 is_missing,
                 only_stops_apply,
             });

@@ -65,7 +65,7 @@ pub fn kinds_to_read(goal: Goal, graph: &TaskGraph, catalog: &Catalog, policy: &
         needed.extend(sources.map(|position| graph.task(position).schema.kind));
     }
     // Whoever makes the rest, no key is made anew while machines exist, and the API's address is noted.
-    if policy.only.is_some() && policy.phases.contains(&Phase::Cluster) {
+    if policy.is_for_terraform() && policy.phases.contains(&Phase::Cluster) {
         let made = graph.tasks().filter(|task| task.phase == Phase::Cluster && !task.shared);
         needed.extend(made.map(|task| task.schema.kind));
     }
@@ -94,7 +94,7 @@ pub fn check_access(inventory: &Inventory, graph: &TaskGraph, policy: &Policy) -
         let tasks = graph.tasks().filter(|task| task.schema.kind == schema.kind);
         let mut lifecycles = tasks.map(|task| policy.for_task(task).lifecycle);
         let first = lifecycles.next().unwrap_or_else(|| policy.for_resource(schema, "", schema.phase).lifecycle);
-        if !(tolerates(first) && lifecycles.all(tolerates)) || (policy.only.is_some() && schema.runs_machines) {
+        if !(tolerates(first) && lifecycles.all(tolerates)) || (policy.is_for_terraform() && schema.runs_machines) {
             let denial = Diagnostic::error(format!("access is denied: {fault}"));
             denials.push(denial.help("grant it, or leave its phase or kind out of this run"));
         }

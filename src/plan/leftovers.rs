@@ -87,7 +87,7 @@ fn add_step(request: &Request<'_>, inventory: &Inventory, found: &Found, has_riv
     let (id, phase) = match &found.ownership {
         Ownership::Marked(mark) if is_ours(found) => (mark.task.clone(), mark.phase),
         Ownership::Workload if request.goal == Goal::Destroy && (!has_rivals || is_in_our_network()) => {
-            (format!("kubernetes/{}", found.id()), found.schema.phase)
+            (format!("kubernetes/{}", found.id()).into(), found.schema.phase)
         }
         _ => return,
     };
@@ -132,7 +132,8 @@ fn add_step(request: &Request<'_>, inventory: &Inventory, found: &Found, has_riv
     // The task's own step has the plain id, and no two steps may share one.
     let is_taken = request.goal == Goal::Converge && request.graph.position(&id).is_some();
     plan.steps.push(Step {
-        id: if is_taken { format!("{id}#{}", found.id()) } else { id },
+        id: if is_taken { format!("{id}#{}", found.id()) } else { id.to_string() },
+        task: id,
         schema: found.schema.clone(),
         phase,
         lifecycle: rule.lifecycle,
@@ -170,7 +171,7 @@ fn goes_on_lingering(request: &Request<'_>, found: &Found, task: Option<&Task>, 
 
 /// Of two resources with data and one mark, prov cannot tell the original from a copy, unless one is being replaced.
 fn check_twin(task: &Task, twin: &Found, plan: &mut Plan) {
-    let chosen = plan.steps.iter().find(|step| step.id == task.id).and_then(|step| step.found.as_ref());
+    let chosen = plan.steps.iter().find(|step| task.id == *step.id).and_then(|step| step.found.as_ref());
     let (Some(chosen), Some(spec)) = (chosen.filter(|_| twin.is_alive()), plan.outputs.get(&task.id)) else { return };
     let changes = compare::changes(twin, spec);
     if changes.iter().all(|change| change.effect != OnChange::Replace) {

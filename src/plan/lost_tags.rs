@@ -96,7 +96,7 @@ fn fits(request: &Request<'_>, listed: &Inventory, task: &Task, found: &Found, r
 /// Whether the tags that are left name no other task.
 fn may_be_for(request: &Request<'_>, task: &Task, found: &Found, remains: &Remains) -> bool {
     match (&remains.task, name_tag(&found.values)) {
-        (Some(id), _) => *id == task.id,
+        (Some(id), _) => task.id == **id,
         (None, Some(name)) if !is_renamed(request, found, name) => name_tag(request.graph.foreseen(task)) == Some(name),
         (None, _) => true,
     }
@@ -149,7 +149,8 @@ fn was_ours(request: &Request<'_>, found: &Found) -> bool {
 }
 
 fn refuse_duplicate(request: &Request<'_>, found: &Found, remains: &Remains, plan: &mut Plan) {
-    let is_made_anew = |task: &&Task| plan.steps.iter().any(|step| step.id == task.id && step.action == Action::Create);
+    let is_made_anew =
+        |task: &&Task| plan.steps.iter().any(|step| task.id == *step.id && step.action == Action::Create);
     let of_its_kind = request.graph.tasks().filter(|task| task.schema.kind == found.schema.kind);
     let tasks: Vec<&Task> =
         of_its_kind.filter(is_made_anew).filter(|task| may_be_for(request, task, found, remains)).collect();

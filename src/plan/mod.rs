@@ -26,9 +26,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::graph::{Outputs, TaskGraph};
-use crate::names::{STACK, quoted, subject};
+use crate::names::{is_stack, quoted, subject};
 use crate::resource::compare::Change;
-use crate::resource::{Found, Lifecycle, Owner, Phase, Role, Schema};
+use crate::resource::{Found, Lifecycle, Owner, Phase, Role, Schema, TaskId};
 
 /// What the user has allowed this run to do.
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
@@ -111,7 +111,10 @@ impl Action {
 
 #[derive(Debug, Clone)]
 pub struct Step {
+    /// What outputs call it. That is its task's id, unless the task's own step has taken that.
     pub id: String,
+    /// For a resource that no task wants, the task that made it.
+    pub task: TaskId,
     pub schema: Arc<Schema>,
     pub phase: Phase,
     pub lifecycle: Lifecycle,
@@ -210,7 +213,7 @@ impl Plan {
 
 /// Why a cluster or a stack cannot be deleted.
 pub fn protected(cluster: &str) -> Diagnostic {
-    let section = if cluster.starts_with(STACK) { "spec" } else { "spec.prov" };
+    let section = if is_stack(cluster) { "spec" } else { "spec.prov" };
     Diagnostic::error(format!("{} is protected from deletion", quoted(cluster)))
         .help(format!("to lift that, run `prov edit {} --set {section}.deletionProtection=false`", subject(cluster)))
 }

@@ -73,7 +73,7 @@ pub fn lost_mark(request: &Request<'_>, inventory: &Inventory, file: &Found) -> 
     (is_provs && is_obsolete).then(|| Mark {
         cluster: request.owner.name.clone(),
         cluster_id: request.owner.id.clone(),
-        task: task.map_or_else(|| format!("overwritten/{}", file.id()), |task| task.id.clone()),
+        task: task.map_or_else(|| format!("overwritten/{}", file.id()).into(), |task| task.id.clone()),
         phase: task.map_or(file.schema.phase, |task| task.phase),
         record: Record::default(),
         lost_tags: Vec::new(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::diag::suggest;
 use crate::graph::TaskGraph;
-use crate::resource::{Catalog, Lifecycle, Phase, Schema, Task, task_name};
+use crate::resource::{Catalog, Lifecycle, Phase, Schema, Task, TaskId};
 use crate::value::field;
 
 /// Lifecycles by task id, task name or kind.
@@ -24,7 +24,7 @@ impl Overrides {
             catalog
                 .kinds()
                 .map(|kind| kind as &str)
-                .chain(graph.tasks().flat_map(|task| [task.id.as_str(), task_name(&task.id)]))
+                .chain(graph.tasks().flat_map(|task| [task.id.as_str(), task.id.name()]))
         };
         for (name, lifecycle) in given {
             let covering = catalog.schemas.iter().filter(|schema| schema.kops_types.contains(&name.as_str()));
@@ -55,7 +55,7 @@ impl Overrides {
     }
 
     fn find(&self, id: &str, kind: &str) -> Option<Lifecycle> {
-        [id, task_name(id), kind].into_iter().find_map(|name| self.0.get(name).copied())
+        [id, TaskId::from(id).name(), kind].into_iter().find_map(|name| self.0.get(name).copied())
     }
 }
 

@@ -128,8 +128,10 @@ fn warn_of_entries(plan: &mut Plan) {
 
 fn step_for(found: &Found, mark: &Mark) -> Step {
     let tags = found.ownership_tags();
+    let id = format!("release/{}", mark.task);
     Step {
-        id: format!("release/{}", mark.task),
+        task: id.as_str().into(),
+        id,
         schema: tags.schema.clone(),
         phase: mark.phase,
         // A policy that was made for a shared resource may allow no change to it.

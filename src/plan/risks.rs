@@ -1,13 +1,13 @@
 //! The dangerous changes of a plan.
 
 use super::{Action, Plan, Step};
-use crate::resource::{Danger, Risk, group_of};
+use crate::resource::{Danger, Risk};
 use crate::value::field;
 
 impl Step {
-    /// The id of its task. A resource that no task wants has that of the task that made it.
-    pub fn task(&self) -> &str {
-        self.id.split('#').next().unwrap_or(&self.id)
+    /// Whether its resource is a second one of a task that the graph still has.
+    pub fn is_duplicate(&self) -> bool {
+        self.id != *self.task
     }
 
     /// The ids of the machines that its resource runs.
@@ -41,7 +41,7 @@ impl Plan {
         let changed: Vec<&String> = self.steps.iter().filter(needs_roll).map(|step| &step.id).collect();
         let groups = self.steps.iter().filter(|step| step.schema.runs_machines && step.found.is_some());
         let outdated = groups.filter(|step| changed.iter().any(|id| step.id == **id || step.depends_on.contains(id)));
-        outdated.map(|step| group_of(&step.id).to_owned()).collect()
+        outdated.map(|step| step.task.group().to_owned()).collect()
     }
 
     /// The gravest first.

@@ -17,7 +17,7 @@ fn listed(resources: &[&Found]) -> String {
 pub fn check(request: &Request<'_>, inventory: &Inventory, matcher: &Matcher<'_>, plan: &mut Plan) -> bool {
     let is_rival = |found: &Found| match &found.ownership {
         // What another tool makes is that tool's to judge.
-        _ if request.policy.only.is_some() && !(found.schema.runs_machines || found.schema.holds_data) => false,
+        _ if request.policy.is_for_terraform() && !(found.schema.runs_machines || found.schema.holds_data) => false,
         Ownership::Marked(mark) => mark.cluster_id != request.owner.id && request.policy.covers(mark.phase),
         Ownership::Named => request.policy.covers(found.schema.phase),
         _ => false,

@@ -9,6 +9,7 @@ mod release;
 mod risk;
 mod schema;
 mod task;
+mod task_id;
 
 pub use cloud::{Cloud, Found, Locator, Query, Status, Wanted, Write};
 pub use fault::{Fault, FaultClass, Outcome};
@@ -20,4 +21,5 @@ pub use ownership::{
 };
 pub use risk::{Danger, Risk};
 pub use schema::{Catalog, Marking, Role, Schema};
-pub use task::{Lifecycle, Phase, Task, group_of, task_name};
+pub use task::{Lifecycle, Phase, Task};
+pub use task_id::TaskId;

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use sha2::{Digest, Sha256};
 
-use super::Phase;
-use crate::names::{STACK, short_hash};
+use super::{Phase, TaskId};
+use crate::names::{STACK, is_stack, short_hash};
 
 pub type Tags = BTreeMap<String, String>;
 
@@ -64,7 +64,7 @@ fn lost_tags(tags: &Tags, cluster: &str) -> Vec<String> {
     let owner_tag = cluster_tag(cluster);
     let checks = [
         (owner_tag.as_str(), tag(&owner_tag) == Some("owned")),
-        (NAME_TAG, cluster.starts_with(STACK) || tag(NAME_TAG) == Some(cluster)),
+        (NAME_TAG, is_stack(cluster) || tag(NAME_TAG) == Some(cluster)),
         (ID_TAG, tag(ID_TAG).is_some()),
         (TASK_TAG, tag(TASK_TAG).is_some()),
         (PHASE_TAG, tag(PHASE_TAG).is_some_and(|phase| phase.parse::<Phase>().is_ok())),
@@ -121,7 +121,7 @@ pub struct Owner {
 pub struct Mark {
     pub cluster: String,
     pub cluster_id: String,
-    pub task: String,
+    pub task: TaskId,
     pub phase: Phase,
     pub record: Record,
     /// On a mark that was read: the keys of the tags or labels that should hold it and do not.
@@ -160,7 +160,7 @@ impl Remains {
 impl Mark {
     pub fn new(owner: &Owner, task: &str, phase: Phase, record: Record) -> Self {
         let Owner { name: cluster, id: cluster_id } = owner.clone();
-        Self { cluster, cluster_id, task: task.to_owned(), phase, record, lost_tags: Vec::new() }
+        Self { cluster, cluster_id, task: task.into(), phase, record, lost_tags: Vec::new() }
     }
 
     /// The ownership tags on top of `tags`, without the record of merged entries.
@@ -172,13 +172,13 @@ impl Mark {
             (TASK_TAG.to_owned(), &self.task),
             (PHASE_TAG.to_owned(), self.phase.name()),
         ];
-        let own = own.into_iter().filter(|(key, _)| key != NAME_TAG || !self.cluster.starts_with(STACK));
+        let own = own.into_iter().filter(|(key, _)| key != NAME_TAG || !is_stack(&self.cluster));
         tags.clone().into_iter().chain(own.map(|(key, value)| (key, value.to_owned()))).collect()
     }
 
     /// The tags that tell its resource from all others, in a cluster of this name.
     pub fn finding_tags(&self) -> Tags {
-        [(cluster_tag(&self.cluster), "owned".to_owned()), (TASK_TAG.to_owned(), self.task.clone())].into()
+        [(cluster_tag(&self.cluster), "owned".to_owned()), (TASK_TAG.to_owned(), self.task.to_string())].into()
     }
 
     /// All the tags of a resource whose model asks for `tags`.

@@ -7,14 +7,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Mark, Owner, Schema, compare};
+use super::{Mark, Owner, Schema, TaskId, compare};
 use crate::diag::{Span, suggest};
 use crate::value::Map;
 
 #[derive(Debug, Clone)]
 pub struct Task {
-    /// `NAME`, or `NAME/KEY` under `for_each`.
-    pub id: String,
+    pub id: TaskId,
     pub schema: Arc<Schema>,
     pub phase: Phase,
     /// Someone else's resource: checked, never changed.
@@ -29,16 +28,6 @@ pub struct Task {
     pub span: Span,
     /// Where each field of the spec was written.
     pub field_spans: Vec<(String, Span)>,
-}
-
-/// An id without its `for_each` keys.
-pub fn task_name(id: &str) -> &str {
-    id.split('/').next().unwrap_or(id)
-}
-
-/// The instance group that a task of one is for, which is the last of its `for_each` keys.
-pub fn group_of(id: &str) -> &str {
-    id.rsplit('/').next().unwrap_or(id)
 }
 
 impl Task {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Provider;
 use crate::diag::Diagnostic;
 use crate::graph::TaskGraph;
-use crate::resource::{Task, task_name};
+use crate::resource::Task;
 use crate::value::Value;
 
 /// Those that hold a secret or that Terraform has no resource for, and the storage that they are in.
@@ -15,16 +15,16 @@ pub fn kept_by_prov(provider: &Provider, graph: &TaskGraph) -> Result<BTreeSet<S
     };
     // The whole of a `for_each` stays, so that no task changes hands when a secret is added or removed.
     let with_secret = graph.tasks().filter(|task| task.spec.values().flat_map(Value::references).any(is_private));
-    let with_secret: BTreeSet<&str> = with_secret.map(|task| task_name(&task.id)).collect();
+    let with_secret: BTreeSet<&str> = with_secret.map(|task| task.id.name()).collect();
     let must_stay =
-        |task: &Task| (provider.mapping)(task.schema.kind).is_none() || with_secret.contains(task_name(&task.id));
+        |task: &Task| (provider.mapping)(task.schema.kind).is_none() || with_secret.contains(task.id.name());
     let mut kept = BTreeSet::new();
     for position in (0..graph.tasks().len()).rev() {
         let task = graph.task(position);
-        if !kept.contains(&task.id) && !must_stay(task) {
+        if !kept.contains(task.id.as_str()) && !must_stay(task) {
             continue;
         }
-        kept.insert(task.id.clone());
+        kept.insert(task.id.to_string());
         for needed in graph.dependencies(position).map(|at| graph.task(at)) {
             if !must_stay(needed) && !provider.storage.contains(&needed.schema.kind) {
                 let message = format!("`{}` cannot go into Terraform, but needs `{}`, which does", task.id, needed.id);
@@ -32,7 +32,7 @@ pub fn kept_by_prov(provider: &Provider, graph: &TaskGraph) -> Result<BTreeSet<S
                     .at(&task.span)
                     .help("split it, so that the secret stands alone"));
             }
-            kept.insert(needed.id.clone());
+            kept.insert(needed.id.to_string());
         }
     }
     Ok(kept)

@@ -90,7 +90,7 @@ impl Subject<'_> {
             let parent = part.schema.parent.map(|name| field(&part.spec, name).references()).unwrap_or_default();
             part.schema.kind == kind
                 && self.translation.is_owned(part)
-                && parent.iter().any(|(id, _)| *id == self.task.id)
+                && parent.iter().any(|(id, _)| self.task.id == *id)
         };
         graph
             .tasks()
@@ -113,7 +113,7 @@ impl<'a> Translation<'a> {
     }
 
     fn is_kept(&self, task: &Task) -> bool {
-        self.request.policy.only.as_ref().is_some_and(|only| only.contains(&task.id))
+        self.request.policy.only.as_ref().is_some_and(|only| only.contains(task.id.as_str()))
     }
 
     fn is_owned(&self, task: &Task) -> bool {
@@ -181,7 +181,7 @@ impl<'a> Translation<'a> {
 
     fn refer(&self, task: &Task, address: &str, attribute: &str) -> Value {
         let (expression, source) =
-            (Expression::Name(format!("{address}.{attribute}")), (task.id.clone(), task.schema.kind));
+            (Expression::Name(format!("{address}.{attribute}")), (task.id.to_string(), task.schema.kind));
         self.references.placeholder(Reference { expression, source: Some(source) })
     }
 
@@ -208,7 +208,8 @@ impl<'a> Translation<'a> {
         for block in &blocks {
             block.visit_values(&mut |value| self.references.gather_tasks(value, &mut referred));
         }
-        let unreferred = graph.dependencies(position).filter(|other| !referred.contains(&graph.task(*other).id));
+        let unreferred =
+            graph.dependencies(position).filter(|other| !referred.contains(graph.task(*other).id.as_str()));
         let awaited: BTreeSet<&String> = unreferred.flat_map(|other| &addresses[other]).collect();
         let awaited: Vec<Value> = awaited.into_iter().map(|address| self.references.name(address)).collect();
         // Companions wait for the task's own resource, if it has one.

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{Desired, Events, Object, Removal, Source, first_error};
 use crate::controller::status::Status;
 use crate::diag::{Diagnostic, Diagnostics};
-use crate::names::STACK;
+use crate::names::is_stack;
 use crate::spec::{Manifest, parse_manifests};
 use crate::store::Store;
 use crate::{ops, yaml};
@@ -104,7 +104,7 @@ impl FolderSource {
             (Ok(Some(all)), _) => {
                 let text: String = all.iter().map(|manifest| manifest.text.as_str()).collect();
                 // A cluster's groups can be in any file, so none has left it while one cannot be read.
-                if let Some(cause) = trouble.filter(|_| !name.starts_with(STACK)) {
+                if let Some(cause) = trouble.filter(|_| !is_stack(name)) {
                     let object = Object::new(name, Desired::Manifests(all), &(text + cause));
                     return Object { trusted_from: Instant::now().checked_add(UNTIL_MENDED), ..object };
                 }

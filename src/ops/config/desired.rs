@@ -9,7 +9,7 @@ use crate::names::{quoted, subject};
 use crate::ops::options::RunOptions;
 use crate::plan::{Goal, Policy};
 use crate::record::StoredManifest;
-use crate::resource::{Lifecycle, Locator, Phase, group_of, task_name};
+use crate::resource::{Lifecycle, Locator, Phase};
 use crate::spec::{GroupRole, GroupSpec, Manifest, ManifestKind};
 use crate::terraform::kept_by_prov;
 
@@ -160,11 +160,11 @@ fn group_tasks(configuration: &Configuration, is_chosen: impl Fn(&GroupSpec) -> 
     let graph = &configuration.graph;
     let groups = configuration.spec.iter().flat_map(|spec| &spec.groups);
     let chosen: BTreeSet<&str> = groups.filter(|group| is_chosen(group)).map(|group| group.name.as_str()).collect();
-    let is_of_group = |position: &usize| chosen.contains(group_of(&graph.task(*position).id));
+    let is_of_group = |position: &usize| chosen.contains(graph.task(*position).id.group());
     // A role's secrets are for all its groups, although a group may have the role's name.
     let decides_what_runs = |position: &usize| {
         let task = graph.task(*position);
-        task.phase == Phase::Cluster && !task.shared && task_name(&task.id) != "role_secrets"
+        task.phase == Phase::Cluster && !task.shared && task.id.name() != "role_secrets"
     };
 
     let machines = (0..graph.tasks().len()).filter(|position| graph.task(*position).schema.runs_machines);

@@ -6,7 +6,6 @@ use super::case::Case;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::names::count;
 use crate::plan::Step;
-use crate::resource::group_of;
 
 pub(super) fn check(case: &Case<'_>) -> Diagnostics {
     let mut leaving = BTreeMap::<&str, usize>::new();
@@ -14,7 +13,7 @@ pub(super) fn check(case: &Case<'_>) -> Diagnostics {
         // A group can be several resources, as on GCE, where each zone has one.
         let machines = step.machines().len();
         if machines > 0 {
-            *leaving.entry(group_of(step.task())).or_default() += machines;
+            *leaving.entry(step.task.group()).or_default() += machines;
         }
     }
 
@@ -25,7 +24,7 @@ pub(super) fn check(case: &Case<'_>) -> Diagnostics {
     let unmade = case.plan.steps.iter().find(is_held_back);
     for (group, machines) in leaving {
         if let Some(successor) = unmade {
-            let successor = group_of(&successor.id);
+            let successor = successor.task.group();
             let error =
                 Diagnostic::error(format!("this deletes `{group}`, and leaves the new `{successor}` for later"));
             findings.push(error.help(format!("include `{successor}` in this run, or leave --prune out")));

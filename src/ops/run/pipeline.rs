@@ -12,7 +12,7 @@ use crate::ops::guard::{self, Case, Verdict};
 use crate::ops::options::RunOptions;
 use crate::plan::{self, Action, Goal, Inventory, Plan, Request, Step};
 use crate::record::ClusterRecord;
-use crate::resource::{Phase, Task, group_of};
+use crate::resource::{Phase, Task};
 use crate::spec::ManifestKind;
 use crate::store::Store;
 
@@ -164,11 +164,11 @@ fn without_groups_that_are_gone(desired: &Desired, inventory: &Inventory) -> Opt
             && inventory.read.contains(task.schema.kind)
             && desired.policy.for_task(task).lifecycle.writes()
     };
-    let synced = desired.configuration.graph.tasks().filter(would_be_made).map(|task| group_of(&task.id));
+    let synced = desired.configuration.graph.tasks().filter(would_be_made).map(|task| task.id.group());
     gone = &gone & &synced.collect();
     for found in inventory.resources.iter().filter(|found| found.schema.runs_machines && found.is_alive()) {
         if let Some(mark) = found.ownership.mark() {
-            gone.remove(group_of(&mark.task));
+            gone.remove(mark.task.group());
         }
     }
     if gone.is_empty() {

@@ -2,7 +2,7 @@
 
 use crate::ops::config::Desired;
 use crate::plan::Inventory;
-use crate::resource::{Found, Ownership, Status, Task, group_of, task_name};
+use crate::resource::{Found, Ownership, Status, Task};
 use crate::store::Store;
 use crate::value::{Value, field};
 
@@ -35,26 +35,26 @@ fn was_applied(desired: &Desired, name: &str, applied: &Value) -> bool {
 
 /// Notes in the inventory each image that is gone, as the group that launches it still knows it.
 pub(super) async fn recall(store: &Store, desired: &Desired, inventory: &mut Inventory) {
-    let images = desired.configuration.graph.tasks().filter(|task| task_name(&task.id) == IMAGE_TASK);
+    let images = desired.configuration.graph.tasks().filter(|task| task.id.name() == IMAGE_TASK);
     let missing: Vec<&Task> = images.filter(|task| is_missing(task, inventory)).collect();
     if missing.is_empty() {
         return;
     }
     let Some(applied) = applied_groups(store, desired).await else { return };
     for task in missing {
-        let group = group_of(&task.id);
+        let group = task.id.group();
         if !was_applied(desired, group, &applied) {
             continue;
         }
         let is_of_group = |found: &&Found| {
-            found.ownership.mark_of(desired.draft.record.id()).is_some_and(|mark| group_of(&mark.task) == group)
+            found.ownership.mark_of(desired.draft.record.id()).is_some_and(|mark| mark.task.group() == group)
         };
         let mut resources = inventory.resources.iter().filter(is_of_group);
         if let Some(mut values) = resources.find_map(|found| desired.configuration.platform.image_of(found)) {
             values.extend(task.spec.clone());
             let schema = task.schema.clone();
             let image = Found { schema, values, ownership: Ownership::Unmarked, status: Status::Ready };
-            inventory.withdrawn.insert(task.id.clone(), image);
+            inventory.withdrawn.insert(task.id.to_string(), image);
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::ops::guard::versions;
 use crate::ops::machines::Selection;
 use crate::ops::options::RunOptions;
 use crate::plan::{Consent, Step};
-use crate::resource::{Fault, group_of};
+use crate::resource::Fault;
 use crate::roll::RollError;
 use crate::spec::{GroupRole, Manifest};
 
@@ -75,7 +75,7 @@ async fn update<'a, F: RollFrontend>(
     let evacuate = |groups: &[&Step]| {
         let mut leaving = BTreeMap::<String, Vec<String>>::new();
         for step in groups {
-            leaving.entry(group_of(step.task()).to_owned()).or_default().extend(step.machines());
+            leaving.entry(step.task.group().to_owned()).or_default().extend(step.machines());
         }
         evacuate(roller, leaving).boxed_local()
     };

@@ -36,7 +36,7 @@ impl Node {
 impl Drawing {
     pub fn new(cluster: &str, graph: &TaskGraph) -> Self {
         let nodes = graph.tasks().enumerate().map(|(position, task)| Node {
-            id: task.id.clone(),
+            id: task.id.to_string(),
             kind: task.schema.kind.to_owned(),
             phase: task.phase,
             shared: task.shared,

@@ -192,7 +192,7 @@ impl Fleet for Groups<'_> {
         let instances = instances.iter().filter_map(|instance| Some((instance.instance_id()?, instance))).collect();
         let spares = try_join_all(groups.iter().map(|(_, seen)| seen.resource.warm_machines(aws))).await?;
         let pools = groups.iter().zip(&spares).filter_map(|((listed, Seen { resource, ownership, .. }), spares)| {
-            let name = ownership.mark()?.task.rsplit('/').next()?;
+            let name = ownership.mark()?.task.group();
             // A group that someone has pinned to a version would launch the same again.
             let template = templates.get(&resource.launch_template).filter(|_| resource.pinned_version.is_empty());
             Some(pool(listed, name, resource, template, &instances, spares))

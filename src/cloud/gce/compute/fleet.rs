@@ -71,7 +71,7 @@ impl Groups<'_> {
     async fn managers(&self) -> Outcome<Vec<(String, Manager)>> {
         let own = |resource: Json| {
             let ownership = marks::ownership(&resource, &self.owner.name);
-            let name = ownership.mark_of(&self.owner.id)?.task.rsplit('/').next()?.to_owned();
+            let name = ownership.mark_of(&self.owner.id)?.task.group().to_owned();
             Some((name, Manager::without_members(resource)))
         };
         let mut all: Vec<_> = self.gce.everywhere("instanceGroupManagers").await?.into_iter().filter_map(own).collect();

@@ -20,7 +20,7 @@ use serde_json::{Value as Json, json};
 use super::{Events, Source};
 use crate::controller::status::{Stage, Status};
 use crate::diag::Diagnostic;
-use crate::names::{STACK, noun_and_name, quoted};
+use crate::names::{is_stack, noun_and_name, quoted};
 use crate::spec::ManifestKind;
 
 const FINALIZER: &str = "prov.local/cleanup";
@@ -45,7 +45,7 @@ struct Seen {
 }
 
 fn kind_of(owner: &str) -> ManifestKind {
-    if owner.starts_with(STACK) { ManifestKind::Stack } else { ManifestKind::Cluster }
+    if is_stack(owner) { ManifestKind::Stack } else { ManifestKind::Cluster }
 }
 
 fn has_code(error: &kube::Error, code: u16) -> bool {
