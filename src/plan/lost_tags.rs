@@ -84,13 +84,18 @@ fn fits(request: &Request<'_>, listed: &Inventory, task: &Task, found: &Found, r
     {
         return false;
     }
-    // With no task's id to go by, what never changes in place must agree.
+    // The cluster's id and the task's `Name` together say as much as the task's id.
+    let has_its_name = name_tag(&found.values).is_some_and(|name| name_tag(spec) == Some(name));
+    if remains.task.is_some() || (remains.cluster_id.is_some() && has_its_name) {
+        return true;
+    }
+    // With neither to go by, what never changes in place must agree.
     let rules_out = |change: &compare::Change| {
         let is_permanent = |effect| matches!(effect, OnChange::Replace | OnChange::Refuse);
         task.schema.field(&change.field).is_some_and(|declared| is_permanent(declared.on_change))
             && change.to.is_known()
     };
-    remains.task.is_some() || !compare::changes(found, spec).iter().any(rules_out)
+    !compare::changes(found, spec).iter().any(rules_out)
 }
 
 /// Whether the tags that are left name no other task.
@@ -225,6 +230,16 @@ mod tests {
             assert_eq!(writes(&plan), [("main", Action::Update)], "{main:?}");
             assert_eq!(refusal(&plan), "");
         }
+    }
+
+    #[test]
+    fn a_disk_without_its_task_tag_is_replaced_only_with_consent() {
+        let mut main = disk("main", "main", &["prov/task"]);
+        main.values.insert("zone".into(), "a".into());
+        let moved = TASKS.replace("{tags: {Name: main}}", "{zone: b, tags: {Name: main}}");
+        let plan = Case::new(&moved, with_events(main).resources).plan();
+        assert_eq!(writes(&plan), [("main", Action::Replace)]);
+        assert!(format!("{:?}", plan.blockers).contains("--allow-data-loss"), "{}", refusal(&plan));
     }
 
     #[test]

@@ -157,7 +157,7 @@ impl Bench<'_> {
         for task in self.graph.tasks().filter(|task| !task.shared && task.schema.kind != "aws.vpc") {
             let values = report
                 .outputs
-                .get(&task.id)
+                .get(task.id.as_str())
                 .map(|outputs| task.schema.locator(outputs))
                 .filter(|values| !values.is_empty());
             self.locators.extend(values.map(|values| Locator {
