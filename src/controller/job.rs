@@ -184,6 +184,12 @@ impl<'a> Job<'a> {
                 Deletion::Remains(run) | Deletion::Previewed(run) => {
                     run.plan().failures.clone().check()?;
                     run.verdict().check()?;
+                    if run.plan().has_changes() {
+                        let left = count(run.plan().removals().count(), "resource");
+                        return Err(
+                            Diagnostic::error(format!("access was denied, and {left} could not be deleted")).into()
+                        );
+                    }
                     Verdict::gone("deleted, but for what its lifecycles keep; it stays in the state store")
                 }
             })

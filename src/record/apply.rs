@@ -81,6 +81,12 @@ impl Attempt<'_> {
         receipts.collect()
     }
 
+    /// Whether every deletion was made. A lifecycle can let a run succeed although one was denied or held back.
+    fn has_cleared(&self, achievement: &Achievement<'_>) -> bool {
+        let mut undone = achievement.undone.iter().map(|position| self.plan.steps[*position].action);
+        !undone.any(|action| matches!(action, Action::Delete | Action::Replace))
+    }
+
     /// Whether a group of machines exists, now that the attempt has come this far.
     fn has_machines(&self, achievement: &Achievement<'_>) -> bool {
         let mut groups = self.plan.steps.iter().enumerate().filter(|(_, step)| step.schema.runs_machines);
@@ -125,14 +131,17 @@ impl ClusterRecord {
             next.progress.pins = attempt.pins.cloned();
         }
         if achievement.failure.is_none() {
-            next.forget_pruned(attempt);
+            let has_cleared = attempt.has_cleared(achievement);
+            if has_cleared {
+                next.forget_pruned(attempt);
+            }
             if !attempt.is_held && attempt.plan.failures.errors() == 0 {
-                next.finish_phases(attempt, achievement.outputs);
+                next.finish_phases(attempt, achievement.outputs, has_cleared);
             }
             next.progress.locators.retain(|locator| !attempt.unsought_kinds.contains(locator.kind.as_str()));
         }
         if let Some(published) = &achievement.published {
-            outputs::note(&mut next, published, attempt.plan);
+            outputs::note(&mut next, published, attempt);
         }
         history::end(&mut next.progress, attempt, achievement.failure.as_deref());
         next
@@ -204,9 +213,9 @@ impl ClusterRecord {
         }
     }
 
-    fn finish_phases(&mut self, attempt: &Attempt<'_>, outputs: &Outputs) {
+    fn finish_phases(&mut self, attempt: &Attempt<'_>, outputs: &Outputs, has_cleared: bool) {
         // With nothing left over, what earlier configurations have made need no longer be looked for.
-        if attempt.plan.kept == 0 {
+        if attempt.plan.kept == 0 && has_cleared {
             self.progress.locators.retain(|locator| !attempt.phases.contains(&locator.phase));
             if attempt.covers_all_phases() {
                 self.progress.kinds.clear();

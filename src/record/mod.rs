@@ -18,7 +18,7 @@ pub use apply::{Achievement, Attempt};
 pub use format::decode_versioned;
 pub use history::Motive;
 pub use intent::{Intent, StoredManifest};
-pub use outputs::{APPLIED_BY, NODE_POOL_KIND, NODE_POOLS, spares_node_pool};
+pub use outputs::{APPLIED_BY, KEYSETS, NODE_POOL_KIND, NODE_POOLS, spares_node_pool};
 pub use progress::{Applied, Cache, ControllerNotes, HandsOff, Progress, Retired, UnfinishedRoll};
 pub use revision::{Revision, RevisionContent, RevisionStatus};
 pub use roll::RollEnding;

@@ -1,11 +1,13 @@
 //! The models' `outputs`, as the record keeps them.
 
-use super::ClusterRecord;
+use super::{Attempt, ClusterRecord, HandsOff};
 use crate::plan::Plan;
 use crate::value::{Map, field};
 
 /// Among a cluster's outputs: the release of prov that last applied its cluster phase.
 pub const APPLIED_BY: &str = "provVersion";
+/// Among a cluster's outputs: a digest of each keyset's certificates, as all its groups launch machines with them.
+pub const KEYSETS: &str = "keysets";
 /// Among a cluster's outputs while any of its groups has a NodePool.
 pub const NODE_POOLS: &str = "nodePools";
 pub const NODE_POOL_KIND: &str = "aws.node_pool";
@@ -15,7 +17,7 @@ pub fn spares_node_pool(plan: &Plan) -> bool {
 }
 
 /// An output that this run could not learn keeps its last value.
-pub(super) fn note(record: &mut ClusterRecord, published: &Map, plan: &Plan) {
+pub(super) fn note(record: &mut ClusterRecord, published: &Map, attempt: &Attempt<'_>) {
     if record.is_stack() {
         let old = record.progress.exports.take().unwrap_or_default();
         let known = published.iter().filter_map(|(name, value)| {
@@ -26,14 +28,19 @@ pub(super) fn note(record: &mut ClusterRecord, published: &Map, plan: &Plan) {
         return;
     }
     let outputs = &mut record.progress.outputs;
+    let earlier_keysets = outputs.get(KEYSETS).cloned();
     outputs.retain(|name, _| !field(published, name).is_known());
     outputs.extend(published.iter().filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))));
+    // A group that was held back still launches machines with the earlier keysets.
+    if attempt.is_held || attempt.hands_off == Some(HandsOff::Upgrading) {
+        outputs.extend(earlier_keysets.map(|digests| (KEYSETS.to_owned(), digests)));
+    }
     // A cluster with no outputs counts as not built, and this must not change that.
     if !outputs.is_empty() {
         outputs.insert(APPLIED_BY.into(), env!("CARGO_PKG_VERSION").into());
     }
     // The models leave out a NodePool that waits to be pruned, but the runs that read none must still learn of it.
-    if spares_node_pool(plan) {
+    if spares_node_pool(attempt.plan) {
         outputs.entry(NODE_POOLS.into()).or_insert_with(|| "{}".into());
     }
 }

@@ -6,7 +6,7 @@ use super::*;
 use crate::graph::TaskGraph;
 use crate::plan::fixture::{Case, graph, owned};
 use crate::plan::{Goal, Plan};
-use crate::resource::Phase;
+use crate::resource::{Locator, Phase};
 use crate::spec::ManifestKind;
 use crate::value::Map;
 
@@ -127,12 +127,21 @@ struct Apply {
     phases: BTreeSet<Phase>,
     digest: &'static str,
     prunes: bool,
+    /// Its writes are denied, and their lifecycle lets it succeed.
+    is_denied: bool,
 }
 
 impl Apply {
     fn of(case: &Case, digest: &'static str) -> Self {
         let phases = case.phases.iter().copied().collect();
-        Self { graph: graph(&case.tasks), plan: case.plan(), phases, digest, prunes: case.consent.prune }
+        Self {
+            graph: graph(&case.tasks),
+            plan: case.plan(),
+            phases,
+            digest,
+            prunes: case.consent.prune,
+            is_denied: false,
+        }
     }
 
     /// The record before the first write, and after the last.
@@ -161,7 +170,7 @@ impl Apply {
         };
         let achievement = Achievement {
             outputs: &self.plan.outputs,
-            undone: failure.iter().flat_map(|_| 0..self.plan.steps.len()).collect(),
+            undone: (0..self.plan.steps.len()).filter(|_| failure.is_some() || self.is_denied).collect(),
             failure: failure.map(str::to_owned),
             published: None,
         };
@@ -225,6 +234,11 @@ fn a_group_keeps_its_manifest_until_its_prune_has_succeeded() {
     let record = ClusterRecord::new(NAME).with_intent(Intent { manifests: vec![left], ..Intent::default() });
     let kept_after = |failure| Apply::of(&case, "a").run(&record, failure).1.intent.manifests.len();
     assert_eq!([kept_after(Some("no")), kept_after(None)], [1, 0]);
+
+    let mut located = record.clone();
+    located.progress.locators.insert(Locator { kind: "role".into(), phase: Phase::Iam, values: Map::new() });
+    let (_, denied) = Apply { is_denied: true, ..Apply::of(&case, "a") }.run(&located, None);
+    assert_eq!((denied.intent.manifests.len(), denied.progress.locators.len()), (1, 1));
 }
 
 #[test]

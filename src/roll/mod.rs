@@ -1,14 +1,16 @@
 //! Replaces machines. Each round reads the cloud and the cluster afresh, so a roll that is run again goes on.
 
+mod evacuation;
 mod fleet;
 mod prompt;
 mod step;
 mod survey;
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+pub use evacuation::Evacuation;
 pub use fleet::{Fleet, Machine, MachineState, Pool};
 pub use prompt::{Answer, Ask, Prompt};
 use step::{Budget, Member, Step};
@@ -325,35 +327,6 @@ impl Roll<'_> {
             }
             times = self.pace.validate_count;
         }
-    }
-
-    /// Drains the machines of groups that are about to be deleted, once the workers that stay can take their pods.
-    /// `leaving` has each group's name and machines, and `staying` the names of the other groups of workers.
-    pub async fn evacuate(&self, leaving: &BTreeMap<String, Vec<String>>, staying: &[String]) -> Result<(), RollError> {
-        let are_ready = |sight: &Sight| {
-            for group in staying {
-                let members = sight.members(group, GroupRole::Node, |_| false);
-                let causes = match sight.pool(group) {
-                    Some(pool) => step::unrest(&members, pool.size, |_| true),
-                    None => vec!["it is not listed yet".to_owned()],
-                };
-                if !causes.is_empty() {
-                    return Err(RollError::Unhealthy { group: group.clone(), cause: causes.join("; ") });
-                }
-            }
-            match &sight.view {
-                Some(Err(cause)) => Err(RollError::Drain { node: "any node".into(), cause: cause.clone() }),
-                _ => Ok(()),
-            }
-        };
-        let (sight, ()) = self.validate(self.pace.validate_count, are_ready, |_| ()).await?;
-        // An unfinished roll may have taken machines out of a group, and they go with it.
-        let listed = leaving.keys().filter_map(|group| sight.pool(group)).flat_map(Pool::living);
-        let mut machines: BTreeSet<String> = listed.map(|machine| machine.id.clone()).collect();
-        machines.extend(leaving.values().flatten().cloned());
-        // All are cordoned together, so that no pod moves from one of these groups to another.
-        let names = Vec::from_iter(leaving.keys().map(String::as_str)).join(", ");
-        self.drain(&names, &sight, &Vec::from_iter(machines)).await
     }
 
     /// Takes all the doomed machines away, and then brings the group back to `size`. It does that after a failure too.

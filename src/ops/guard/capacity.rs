@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::case::Case;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::names::count;
-use crate::plan::Step;
+use crate::plan::{Action, Operation, Plan, Stage, Step};
 
 pub(super) fn check(case: &Case<'_>) -> Diagnostics {
     let mut leaving = BTreeMap::<&str, usize>::new();
@@ -17,11 +17,12 @@ pub(super) fn check(case: &Case<'_>) -> Diagnostics {
         }
     }
 
-    let mut findings = Diagnostics::default();
-    let is_held_back = |step: &&Step| {
-        step.schema.runs_machines && step.found.is_none() && case.desired.held.contains(step.id.as_str())
+    let mut findings = check_order(case.plan);
+    let is_held_back = |step: &Step| {
+        case.desired.held.contains(&step.id) || (case.options.holds_workers && step.action == Action::Ignore)
     };
-    let unmade = case.plan.steps.iter().find(is_held_back);
+    let unmade =
+        case.plan.steps.iter().find(|step| step.schema.runs_machines && step.found.is_none() && is_held_back(step));
     for (group, machines) in leaving {
         if let Some(successor) = unmade {
             let successor = successor.task.group();
@@ -39,6 +40,29 @@ pub(super) fn check(case: &Case<'_>) -> Diagnostics {
             } else {
                 String::new()
             }));
+        }
+    }
+    findings
+}
+
+/// A group that uses what must make way for a create goes early. No new group may be waiting for that, unless it is to
+/// have the old one's very name.
+fn check_order(plan: &Plan) -> Diagnostics {
+    let late_groups = |action: Action| {
+        let is_chosen = move |(_, operation): &(usize, &Operation)| {
+            let step = &plan.steps[operation.step];
+            operation.stage == Stage::MakeWay && step.schema.runs_machines && step.action == action
+        };
+        plan.operations.iter().enumerate().filter(is_chosen)
+    };
+    let mut findings = Diagnostics::default();
+    for (removal, _) in late_groups(Action::Delete).filter(|(at, _)| !plan.step_of(*at).machines().is_empty()) {
+        if let Some((create, _)) = late_groups(Action::Create).find(|(_, create)| !create.after.contains(&removal)) {
+            let [old, new] = [removal, create].map(|at| plan.step_of(at).task.group());
+            let message = format!("`{old}` would be deleted before `{new}` is made, since it uses what is replaced");
+            let help =
+                "add the new subnet beside the old one, with another name and CIDR, and remove the old one later";
+            findings.push(Diagnostic::error(message).help(help));
         }
     }
     findings

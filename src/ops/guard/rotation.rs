@@ -2,13 +2,13 @@
 
 use crate::diag::Diagnostic;
 use crate::names::{count, sha256};
-use crate::record::ClusterRecord;
+use crate::record::{ClusterRecord, KEYSETS};
 use crate::roll::Target;
 use crate::spec::GroupRole;
 
 /// Fails unless the cluster phase has applied the keyset with these trusted certificates.
 pub fn check_applied(record: &ClusterRecord, keyset: &str, bundle: &str) -> Result<(), Diagnostic> {
-    if record.progress().outputs.get("keysets").is_none_or(|applied| applied.contains(&sha256(bundle))) {
+    if record.progress().outputs.get(KEYSETS).is_none_or(|applied| applied.contains(&sha256(bundle))) {
         return Ok(());
     }
     Err(Diagnostic::error(format!("the last change to `{keyset}` has not been applied"))

@@ -177,6 +177,25 @@ fn machines_that_go_undrained_are_counted_and_none_go_before_their_successors() 
 }
 
 #[test]
+fn no_group_makes_way_for_the_subnet_of_its_successor() {
+    let existing = vec![
+        owned("net", "net", json!({"id": "n1", "range": "10"})),
+        owned("sub", "sub", json!({"id": "s1", "net": "n1", "name": "a", "zone": "a"})),
+        owned("machine", "old", json!({"id": "g-1", "sub": "s1", "instances": ["i-1"]})),
+    ];
+    let moved_with = |groups: &str| {
+        let network = "net: {kind: net, spec: {range: '10'}},
+            sub: {kind: sub, spec: {net: '${task.net.id}', name: a, zone: b}}";
+        let mut case = fixture::Case::new(&format!("{network}, {groups}"), existing.clone());
+        case.consent.prune = true;
+        Scene { plan: case.plan(), ..Scene::new() }.judge(&[])
+    };
+    let renamed = moved_with("new: {kind: machine, spec: {sub: '${task.sub.id}'}}");
+    assert_has(&renamed, &["refused: `old` would be deleted before `new` is made"]);
+    assert!(!moved_with("new: {kind: machine}").contains("refused"));
+}
+
+#[test]
 fn lifting_the_protection_takes_access_to_the_keys() {
     let lifted = [("deletionProtection: true", "deletionProtection: false")];
     assert_has(&Scene::new().judge(&lifted), &["warned: this turns `deletionProtection` off"]);

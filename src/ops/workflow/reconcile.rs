@@ -12,9 +12,9 @@ use crate::exec::Stop;
 use crate::ops::config::{Desired, Draft};
 use crate::ops::failure::{Failure, one_line};
 use crate::ops::guard::versions;
-use crate::ops::machines::Selection;
+use crate::ops::machines::{Selection, Survey};
 use crate::ops::options::RunOptions;
-use crate::plan::{Consent, Step};
+use crate::plan::Step;
 use crate::resource::Fault;
 use crate::roll::RollError;
 use crate::spec::{GroupRole, Manifest};
@@ -36,15 +36,23 @@ async fn update_and_roll<F: RollFrontend>(roller: &Roller<'_, F>, given: &[Manif
         return converge(frontend, store, Desired::new(draft, options)?, options, Extras::default()).await.map(drop);
     }
 
-    let wanted = Desired::new(draft, options)?.configuration.kubernetes_version().to_owned();
-    let running = roller.survey(Selection::default()).await?.versions();
+    let desired = Desired::new(draft, options)?;
+    let wanted = desired.configuration.kubernetes_version();
+    let before = roller.survey(Selection::default()).await?;
+    let running = before.versions();
     // A version that the control plane cannot take is left for the update to refuse.
-    if running.iter().any(|version| *version != wanted) && versions::check_steps(&running, &wanted).is_ok() {
+    if running.iter().any(|version| version != wanted) && versions::check_steps(&running, wanted).is_ok() {
         frontend.note(&format!(
             "First the control plane is updated to Kubernetes {wanted} and rolled; then the workers are."
         ));
-        // No group is pruned yet, since the workers that take its place are made only in the second update.
-        let first = RunOptions { holds_workers: true, consent: Consent::default(), ..options.clone() };
+        let mut first = RunOptions { holds_workers: true, ..options.clone() };
+        if options.consent.prune && adds_workers(&desired, &before) {
+            // New workers are made only in the second update, and the old ones must serve until then.
+            first.consent.prune = false;
+            frontend.note(
+                "--prune waits for the second part, which makes the new groups and then deletes those that have left.",
+            );
+        }
         update(roller, given, &first).await?;
         if !options.applying {
             return Ok(());
@@ -62,6 +70,14 @@ async fn update_and_roll<F: RollFrontend>(roller: &Roller<'_, F>, given: &[Manif
         }
     }
     roller.roll(&survey).await
+}
+
+fn adds_workers(desired: &Desired, survey: &Survey) -> bool {
+    let wanted = desired.configuration.spec.iter().flat_map(|spec| &spec.groups);
+    let mut workers = wanted.filter(|group| group.is(GroupRole::Node));
+    workers.any(|group| {
+        survey.targets.iter().chain(&survey.left_to_karpenter).all(|target| target.spec.name != group.name)
+    })
 }
 
 /// An update that drains the groups that it deletes, once it has made all else and the other nodes are ready.

@@ -7,6 +7,7 @@ use super::frontend::{RollFrontend, Rolled};
 use super::rollback::roll_group_back;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::k8s::nodes::Nodes;
+use crate::ops::config::stored_spec;
 use crate::ops::failure::Failure;
 use crate::ops::guard::versions;
 use crate::ops::machines::access::{self, ClientOptions};
@@ -14,8 +15,8 @@ use crate::ops::machines::{Selection, Survey};
 use crate::ops::options::RunOptions;
 use crate::ops::store::load_stored;
 use crate::record::{ClusterRecord, RollEnding};
-use crate::roll::{Ask, Fleet, Pace, Prompt, Roll, RollError, Target};
-use crate::spec::GroupRole;
+use crate::roll::{Ask, Evacuation, Fleet, Pace, Prompt, Roll, RollError, Target};
+use crate::spec::{GroupRole, GroupSpec};
 use crate::store::Store;
 
 /// Of the certificate that a roll signs for itself. It is never written down.
@@ -75,12 +76,11 @@ impl<F: RollFrontend> Roller<'_, F> {
     ) -> Result<Result<(), RollError>, Failure> {
         let survey = self.survey(Selection::default()).await?;
         let nodes = self.nodes(&survey.record).await?;
-        let is_staying = |target: &&Target| target.spec.is(GroupRole::Node) && !leaving.contains_key(&target.spec.name);
-        let staying: Vec<String> =
-            survey.targets.iter().filter(is_staying).map(|target| target.spec.name.clone()).collect();
+        let staying = stored_spec(&survey.record)?.groups.into_iter().filter(is_of_workers);
+        let evacuation = Evacuation { leaving, staying: staying.map(|group| group.name).collect() };
         let fleet = survey.cloud.fleet(survey.record.owner());
         let log = |line: &str| self.frontend.note(line);
-        Ok(self.engine(&survey, &*fleet, nodes.as_ref(), BTreeSet::new(), &log).evacuate(&leaving, &staying).await)
+        Ok(self.engine(&survey, &*fleet, nodes.as_ref(), BTreeSet::new(), &log).evacuate(&evacuation).await)
     }
 
     /// Removes the nodes that were drained, once their groups have been deleted.
@@ -192,6 +192,11 @@ impl<F: RollFrontend> Roller<'_, F> {
         self.replace_machines(&survey).await?.map_err(|error| explain(&error))?;
         Ok(number)
     }
+}
+
+/// Whether the cloud keeps worker machines for this group. Karpenter starts its own only when pods need them.
+fn is_of_workers(group: &GroupSpec) -> bool {
+    group.is(GroupRole::Node) && !group.is_managed_by_karpenter()
 }
 
 fn explain(error: &RollError) -> Failure {

@@ -89,6 +89,8 @@ fn a_step_of_a_rotation_waits_for_the_machines_and_enters_the_history() {
         let prov = |words: &str| world.prov(&format!("{words} --name {NAME}"));
         world.apply(&manifest);
         prov("create keypair kubernetes-ca").exits(0);
+        world.update(&manifest, "--instance-group-roles control-plane --yes").exits(0);
+        prov("promote keypair kubernetes-ca").exits(1).says("has not been applied");
         world.apply(&manifest);
         prov("promote keypair kubernetes-ca").exits(1).says("out of date").says("`control`, `nodes`");
         prov(&format!("rolling-update cluster {BLIND} --yes")).exits(0);
