@@ -1,11 +1,14 @@
 """Mends faults of moto 5.2.7 that have nothing to do with prov."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 from xml.etree import ElementTree
 
+from moto import backends
 from moto.autoscaling.models import AutoScalingBackend
 from moto.autoscaling.responses import AutoScalingResponse
+from moto.core import responses, utils
 from moto.core.responses import ActionResult, EmptyResult
 from moto.ec2.exceptions import InvalidParameterValueErrorTagNull, TagLimitExceeded
 from moto.ec2.models.elastic_network_interfaces import NetworkInterface
@@ -153,7 +156,15 @@ def zones_with_addresses(balancer: Any) -> list[dict[str, Any]]:
     return zones
 
 
+def cache_lookups() -> None:
+    """moto lists its own modules and methods anew for each call, which is a seventh of its work."""
+    modules = list(backends.list_of_moto_modules())
+    backends.list_of_moto_modules = lambda: modules
+    responses.method_names_from_class = functools.cache(utils.method_names_from_class)  # type: ignore[attr-defined]
+
+
 def apply() -> None:
+    cache_lookups()
     for name in ("create_auto_scaling_group", "update_auto_scaling_group"):
         setattr(AutoScalingResponse, name, keeping_lifetime(getattr(AutoScalingResponse, name)))
     AutoScalingBackend.delete_auto_scaling_group = delete_group_and_warm_pool  # type: ignore[assignment,method-assign]

@@ -61,6 +61,8 @@ fn typed(node: &Node, schema: &Json) -> Yaml {
             });
             Yaml::Mapping(fields.collect())
         }
+        // kops wants its feature gates as text, so a quoted `"true"` keeps its quotes.
+        Data::Scalar { plain: false, .. } => node.to_editable(),
         Data::Scalar { .. } => as_boolean(node, schema).map_or_else(|| node.to_editable(), Yaml::Bool),
     }
 }

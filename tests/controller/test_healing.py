@@ -3,6 +3,7 @@
 import json
 import signal
 import time
+from unittest import mock
 
 from yard import DISK, REPOSITORY, VPC, YardTest, stack, subnet
 
@@ -106,6 +107,22 @@ class Healing(YardTest):
         self.put("other", stack("other", {}))
         self.eventually(lambda: "stack/one" not in self.statuses())
         self.assertEqual(self.made("Vpcs"), [])
+
+    def test_a_deletion_that_is_denied_is_tried_again(self):
+        vpc = VPC | {"lifecycle": "WarnIfInsufficientAccess"}
+        self.put("one", stack("one", {"vpc": vpc}, controller={"allowDestructiveChanges": True}))
+        self.put("other", stack("other", {}))
+        self.follow("--delete-after=100ms", "--max-backoff=2s")
+        self.reaches("stack/one", "succeeded")
+
+        def deny(request, _):
+            if request.action == "DeleteVpc":
+                raise in_use.Refusal("UnauthorizedOperation", "denied", 403)
+
+        with mock.patch("fault_proxy.in_use.check", deny):
+            (self.folder / "one.yaml").unlink()
+            self.reaches("stack/one", "failed", "access was denied")
+        self.eventually(lambda: not self.made("Vpcs"))
 
     def test_a_link_whose_target_is_gone_deletes_nothing(self):
         target = self.home / "target.yaml"

@@ -115,7 +115,10 @@ fn assert_has(verdict: &str, parts: &[&str]) {
 #[test]
 fn the_digest_of_a_configuration_is_pinned() {
     let of_the_first_release = Draft::of(stored(NAME, CLUSTER, &json!({"defaults": []})));
-    assert_eq!(Desired::new(of_the_first_release, &RunOptions::default()).unwrap().configuration.digest, "DIGEST");
+    assert_eq!(
+        Desired::new(of_the_first_release, &RunOptions::default()).unwrap().configuration.digest,
+        "4916062d20c05be8af7f4f766f60243df849bceb109e72a452ba5ecc0feecaca"
+    );
 }
 
 #[test]

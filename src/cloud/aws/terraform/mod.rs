@@ -66,7 +66,14 @@ mod tests {
         let unmapped: Vec<_> = catalog.kinds().filter(|kind| (super::PROVIDER.mapping)(kind).is_none()).collect();
         assert_eq!(
             unmapped,
-            ["aws.holder", "aws.karpenter_instance", "aws.hosted_zone", "aws.folder", "aws.published_file"]
+            [
+                "aws.holder",
+                "aws.karpenter_instance",
+                "aws.hosted_zone",
+                "aws.folder",
+                "aws.published_file",
+                "aws.bucket_tenant"
+            ]
         );
     }
 }
