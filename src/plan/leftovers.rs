@@ -92,7 +92,10 @@ fn add_step(request: &Request<'_>, inventory: &Inventory, found: &Found, has_riv
         _ => return,
     };
     let task = request.graph.position(&id).map(|position| request.graph.task(position)).filter(|task| !task.shared);
-    if request.goal == Goal::Converge && found.schema.lingers && goes_on_lingering(request, found, task, plan) {
+    if request.goal == Goal::Converge
+        && found.schema.lingers
+        && goes_on_lingering(request, inventory, found, task, plan)
+    {
         return;
     }
     let rule = task
@@ -153,20 +156,34 @@ fn add_step(request: &Request<'_>, inventory: &Inventory, found: &Found, has_riv
 ///
 /// Running instances read it again when they reboot, so it stays for as long as the record says that it is needed. If
 /// the record does not know it and its task still exists, a rollback has gone back to an earlier file, or a run has
-/// died before it could note this one: it is retired now. If its task is gone too, nothing boots from it.
-fn goes_on_lingering(request: &Request<'_>, found: &Found, task: Option<&Task>, plan: &mut Plan) -> bool {
+/// died before it could note this one: it is retired now. If its task is gone too, only a group that is kept without a
+/// task can boot from it.
+fn goes_on_lingering(
+    request: &Request<'_>,
+    inventory: &Inventory,
+    found: &Found,
+    task: Option<&Task>,
+    plan: &mut Plan,
+) -> bool {
     let stays = match request.retired.get(found.id()) {
         Some(is_needed) => *is_needed,
         None if task.is_some() => {
             plan.retired.insert(found.id().to_owned());
             true
         }
-        None => false,
+        None => keeps_unknown_group(request, inventory),
     };
     if stays && request.has_moved_from(found) {
         plan.kept += 1;
     }
     stays
+}
+
+/// Whether the update keeps a group whose manifest it does not have, as after an older record was restored.
+fn keeps_unknown_group(request: &Request<'_>, inventory: &Inventory) -> bool {
+    let groups = inventory.resources.iter().filter(|found| found.schema.runs_machines && found.is_alive());
+    let mut marks = groups.filter_map(|group| group.ownership.mark_of(&request.owner.id));
+    !request.consent.prune && marks.any(|mark| request.graph.position(&mark.task).is_none())
 }
 
 /// Of two resources with data and one mark, prov cannot tell the original from a copy, unless one is being replaced.

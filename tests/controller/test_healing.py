@@ -7,6 +7,9 @@ from unittest import mock
 
 from yard import DISK, REPOSITORY, VPC, YardTest, stack, subnet
 
+# isort: split
+from fault_proxy.exchange import Refusal
+
 import yaml
 
 
@@ -117,7 +120,7 @@ class Healing(YardTest):
 
         def deny(request, _):
             if request.action == "DeleteVpc":
-                raise in_use.Refusal("UnauthorizedOperation", "denied", 403)
+                raise Refusal("UnauthorizedOperation", "denied", 403)
 
         with mock.patch("fault_proxy.in_use.check", deny):
             (self.folder / "one.yaml").unlink()

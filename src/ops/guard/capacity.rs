@@ -32,7 +32,7 @@ pub(super) fn check(case: &Case<'_>) -> Diagnostics {
         } else if !case.options.drains {
             let message = format!("deleting `{group}` terminates {} undrained", count(machines, "machine"));
             let advice = format!(
-                "`prov reconcile cluster {} --prune` waits for the other nodes, and drains first",
+                "to drain them first, apply this without --prune, and then run `prov reconcile cluster {} --prune` without --cloudonly",
                 case.desired.name()
             );
             findings.push(Diagnostic::warning(message).help(if case.spec().is_some() {

@@ -7,6 +7,7 @@
 mod addons;
 mod capacity;
 mod case;
+mod config_base;
 mod issuer;
 mod karpenter;
 mod other_phases;

@@ -39,7 +39,8 @@ pub(super) fn check(case: &Case<'_>) -> Diagnostics {
     }
     let message = format!("this also changes stored settings that other phases apply: {}", named.join("; "));
     let help = format!(
-        "if they are not meant, bring your files up to date; `prov get all {} -o yaml` prints what is stored",
+        "if they are not meant, bring your files up to date with `prov get all {0} -o yaml`; after an apply, \
+         `prov rollback cluster {0}` takes them back",
         draft.name()
     );
     Diagnostic::warning(message).help(if case.spec().is_some() { help } else { String::new() }).into()

@@ -199,6 +199,21 @@ fn no_group_makes_way_for_the_subnet_of_its_successor() {
 }
 
 #[test]
+fn the_iam_phase_moves_config_base_only_with_consent() {
+    let mut scene = Scene::in_phase(Phase::Iam);
+    scene.plan = fixture::Case::new("role: {kind: role, spec: {name: r}}", Vec::new()).plan();
+    scene.options.applying = true;
+    let moved = [("project: my-project", "project: my-project\n  configBase: gs://new")];
+    let folder = |bucket: &str| json!(format!("{bucket}/prov/machines/{NAME}/state"));
+    scene.progress["outputs"]["stateFolder"] = folder("new");
+    assert!(!scene.judge(&moved).contains("refused"));
+    scene.progress["outputs"]["stateFolder"] = folder("old");
+    assert_has(&scene.judge(&moved), &["refused", "`configBase` moves", "from old/", "to new/"]);
+    scene.options.consent.data_loss = true;
+    assert!(!scene.judge(&moved).contains("refused"));
+}
+
+#[test]
 fn lifting_the_protection_takes_access_to_the_keys() {
     let lifted = [("deletionProtection: true", "deletionProtection: false")];
     assert_has(&Scene::new().judge(&lifted), &["warned: this turns `deletionProtection` off"]);

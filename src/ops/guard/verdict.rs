@@ -1,7 +1,7 @@
 //! The list of guards, and what they and the planner say of a plan together.
 
 use super::case::Case;
-use super::{addons, capacity, issuer, karpenter, other_phases, pins, protection, sharing, versions};
+use super::{addons, capacity, config_base, issuer, karpenter, other_phases, pins, protection, sharing, versions};
 use crate::diag::{Diagnostic, Diagnostics, Severity};
 use crate::ops::config::denied_defaults;
 use crate::ops::failure::Failure;
@@ -15,6 +15,7 @@ const GUARDS: &[Guard] = &[
     versions::check,
     pins::check,
     capacity::check,
+    config_base::check,
     protection::check,
     karpenter::check,
     issuer::check,

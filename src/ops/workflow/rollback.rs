@@ -22,6 +22,7 @@ pub async fn rollback<F: Frontend>(
     let record = load_stored(store, name).await?;
     let number = number.map_or_else(|| last_complete(&record), Ok)?;
     let draft = restored(store, record, number, None).await?;
+    frontend.note(&format!("The configuration is that of revision {number}."));
     let options = for_revision(options, format!("rollback to revision {number}"));
     converge(frontend, store, Desired::new(draft, &options)?, &options, Extras::default()).await.map(drop)
 }

@@ -124,6 +124,17 @@ fn a_phase_names_the_stored_fields_of_other_phases_that_it_takes_back() {
 }
 
 #[test]
+fn the_iam_phase_does_not_take_their_bucket_from_the_machines_unasked() {
+    let (world, mut manifest) = (World::new(), Manifest::public());
+    world.apply(&manifest);
+    world.aws("s3.create_bucket", json!({"Bucket": "elsewhere"}));
+    manifest.spec["configBase"] = json!("s3://elsewhere/clusters");
+    world.update(&manifest, "--phase iam").exits(0).says("`configBase` moves");
+    world.update(&manifest, "--phase iam --yes").exits(1).says("--allow-data-loss").writes_nothing();
+    world.update(&manifest, "--phase iam --yes --allow-data-loss").exits(0);
+}
+
+#[test]
 fn an_edit_waits_for_the_apply_that_is_under_way() {
     let world = World::new();
     world.write("cluster.yaml", &Manifest::public().yaml());

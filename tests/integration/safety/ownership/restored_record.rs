@@ -45,6 +45,21 @@ fn what_was_made_after_a_restored_record_is_found_or_named() {
 }
 
 #[test]
+fn a_group_that_a_restored_record_lacks_keeps_its_boot_files_until_it_is_pruned() {
+    let (world, older) = (World::new(), Manifest::public());
+    let mut newer = older.clone();
+    newer.groups["extra"] = newer.groups["nodes"].clone();
+    restore_older_record(&world, &older, &newer);
+    let bucket = text(&world.all("Buckets")[0]["Name"]);
+    let has_bundle = || world.objects(&bucket).iter().any(|key| key.contains("/bundles/extra/"));
+
+    world.apply(&older).says("`group/extra` left the manifest and is kept");
+    assert!(has_bundle());
+    world.update(&older, "--prune --yes").exits(0);
+    assert!(!has_bundle());
+}
+
+#[test]
 fn on_gce_the_records_made_after_a_restored_record_are_deleted() {
     let world = World::on_gce();
     world.create_managed_zone("example.com");
