@@ -89,8 +89,6 @@ fn a_step_of_a_rotation_waits_for_the_machines_and_enters_the_history() {
         let prov = |words: &str| world.prov(&format!("{words} --name {NAME}"));
         world.apply(&manifest);
         prov("create keypair kubernetes-ca").exits(0);
-        world.update(&manifest, "--instance-group-roles control-plane --yes").exits(0);
-        prov("promote keypair kubernetes-ca").exits(1).says("has not been applied");
         world.apply(&manifest);
         prov("promote keypair kubernetes-ca").exits(1).says("out of date").says("`control`, `nodes`");
         prov(&format!("rolling-update cluster {BLIND} --yes")).exits(0);
@@ -107,6 +105,15 @@ fn a_step_of_a_rotation_waits_for_the_machines_and_enters_the_history() {
         }
         prov("history cluster --compare 1,4").exits(0).says("have the same spec");
     });
+}
+
+#[test]
+fn an_update_of_some_groups_does_not_finish_a_step_of_a_rotation() {
+    let (world, manifest) = (World::new(), Manifest::public());
+    world.apply(&manifest);
+    world.prov(&format!("create keypair kubernetes-ca --name {NAME}")).exits(0);
+    world.update(&manifest, "--instance-group-roles control-plane --yes").exits(0);
+    world.prov(&format!("promote keypair kubernetes-ca --name {NAME}")).exits(1).says("has not been applied");
 }
 
 #[test]
