@@ -102,14 +102,16 @@ impl<'a> Matcher<'a> {
             // Its task was renamed.
             Ownership::Marked(mark) if is_ours(found) => self.request.graph.position(&mark.task).is_none(),
             Ownership::Unmarked if task.schema.is_facet() => true,
-            Ownership::Unmarked if overwritten::is_ours(self.request, self.inventory, found) => true,
             // The user says that someone else makes it, under the name that prov would give it.
             Ownership::Unmarked | Ownership::Named if is_checked_only => true,
             _ => self.may_adopt(task, found),
         };
         let is_adoptable =
             |position: &usize| at(position).ownership.concerns_cluster() && self.may_adopt(task, at(position));
-        closest(by_task().filter(|position| is_ours(at(position))).collect())
+        // An overwritten file comes first, since a task that goes back to an earlier boot file still has the later one.
+        by_key()
+            .find(|position| overwritten::is_ours(self.request, self.inventory, at(position)))
+            .or_else(|| closest(by_task().filter(|position| is_ours(at(position))).collect()))
             .or_else(|| by_key().find(|position| takes_by_key(at(position))))
             .or_else(|| closest(by_task().filter(is_adoptable).collect()))
             .or_else(|| closest(free(name_tag(spec).map(Index::Name)).filter(is_adoptable).collect()))

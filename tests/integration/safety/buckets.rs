@@ -215,6 +215,24 @@ fn overwritten_files_in_the_clusters_own_bucket_are_repaired() {
 }
 
 #[test]
+fn a_change_back_to_an_overwritten_boot_file_repairs_it() {
+    on_both_clouds(|site| {
+        site.world.apply(&site.manifest);
+        let bucket = site.own_bucket();
+        let key = site.key_with(&bucket, "/bundles/nodes/");
+        let bundle = site.world.object(&bucket, &key);
+        let mut changed = site.manifest.clone();
+        changed.groups["nodes"]["sysctlParameters"] = json!(["vm.swappiness=1"]);
+        site.world.apply(&changed);
+
+        site.upload(&bucket, &key, "overwritten");
+        site.world.apply(&site.manifest);
+        assert!(site.world.object(&bucket, &key) == bundle, "the bundle is not as it was");
+        site.world.update(&site.manifest, "").changes_nothing();
+    });
+}
+
+#[test]
 fn overwritten_files_in_a_shared_bucket_belong_to_their_cluster_and_not_to_one_of_its_name() {
     on_both_clouds(|mut site| {
         site.create_bucket("shared");
