@@ -16,6 +16,9 @@ use crate::spec::{Manifest, ManifestKind};
 use crate::value::Value;
 use crate::yaml::{Data, Entry, Node};
 
+/// The lock is not renewed while a guard works, so a long list of changes must not take long.
+const MOST_EXPANSIONS: usize = 12;
+
 /// A field of a manifest that is stored with another value.
 struct FieldChange {
     kind: ManifestKind,
@@ -33,7 +36,10 @@ pub(super) fn check(case: &Case<'_>) -> Diagnostics {
         return Diagnostics::default();
     }
     let (mut named, fields) = differences(draft.record.intent(), &draft.intent);
-    named.extend(of_other_phases(case, &fields).into_iter().map(|change| change.description.clone()));
+    let mut expansions_left = MOST_EXPANSIONS;
+    named.extend(
+        of_other_phases(case, &fields, &mut expansions_left).into_iter().map(|change| change.description.clone()),
+    );
     if named.is_empty() {
         return Diagnostics::default();
     }
@@ -111,11 +117,17 @@ fn compare(
 /// All but the changes that alter tasks of this run's phases and of no others.
 ///
 /// Only the models know which phase a field is for, so they are expanded without the changes. That is slow, and so is
-/// done for many changes at once, and for fewer only where some turn out to be this run's.
-fn of_other_phases<'a>(case: &Case<'_>, changes: &'a [FieldChange]) -> Vec<&'a FieldChange> {
-    if changes.is_empty() {
-        return Vec::new();
+/// done for many changes at once, and for fewer only where some turn out to be this run's. Those that there is no time to
+/// tell apart are all named.
+fn of_other_phases<'a>(
+    case: &Case<'_>,
+    changes: &'a [FieldChange],
+    expansions_left: &mut usize,
+) -> Vec<&'a FieldChange> {
+    if changes.is_empty() || *expansions_left == 0 {
+        return changes.iter().collect();
     }
+    *expansions_left -= 1;
     let is_own = |phase: &Phase| case.options.phases.contains(phase);
     match (affected_phases(case, changes), changes) {
         (Some(affected), _) if !affected.iter().any(is_own) => changes.iter().collect(),
@@ -123,7 +135,7 @@ fn of_other_phases<'a>(case: &Case<'_>, changes: &'a [FieldChange]) -> Vec<&'a F
         (_, [only]) => vec![only],
         _ => {
             let (first, second) = changes.split_at(changes.len() / 2);
-            [of_other_phases(case, first), of_other_phases(case, second)].concat()
+            [of_other_phases(case, first, expansions_left), of_other_phases(case, second, expansions_left)].concat()
         }
     }
 }
