@@ -3,10 +3,13 @@
 import os
 import pty
 import select
+import signal
 import sys
 
 child, terminal = pty.fork()
 if child == 0:
+    # The tests themselves may run under `nohup`, and the command would inherit that.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     os.execvp(sys.argv[1], sys.argv[1:])
 while sys.stdin not in select.select([terminal, sys.stdin], [], [])[0]:
     os.read(terminal, 65536)
