@@ -30,7 +30,8 @@ class PodLimits(unittest.TestCase):
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         (folder / "kubelet.yaml").write_text(kubelet)
         addressing = {"prefixes": False, "skipsFirstInterface": False} | addressing
-        settings = {"role": role, "aws": {"region": "us-east-1"}, "podNetwork": {"vpcAddresses": addressing}}
+        aws = {"region": "us-east-1", "objectHeaders": {}}
+        settings = {"role": role, "aws": aws, "podNetwork": {"vpcAddresses": addressing}}
         settings["podNetwork"]["isCountedByKarpenter"] = karpenter
         with (
             mock.patch.object(pod_network, "SETTINGS", folder),
