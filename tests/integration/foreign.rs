@@ -1,0 +1,1 @@
+//! Rules, routes and policies that others put on the cluster's resources.

@@ -1,0 +1,1 @@
+//! An upgrade that goes from a saved plan to replaced machines.
