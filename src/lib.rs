@@ -8,6 +8,7 @@
 pub mod cli;
 pub mod cloud;
 pub mod controller;
+pub mod describe;
 pub mod diag;
 pub mod exec;
 pub mod expr;

@@ -97,6 +97,13 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// As in "a, b and 3 more".
+pub fn listing(names: impl IntoIterator<Item = String>, most: usize) -> String {
+    let names: Vec<String> = names.into_iter().collect();
+    let more = if names.len() > most { format!(" and {} more", names.len() - most) } else { String::new() };
+    format!("{}{more}", names[..names.len().min(most)].join(", "))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

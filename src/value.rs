@@ -91,6 +91,11 @@ impl Value {
         if let Self::Map(map) = self { Some(map) } else { None }
     }
 
+    /// What a map holds under the key; null for any other value.
+    pub fn at(&self, key: &str) -> &Value {
+        self.as_map().map_or(&Value::Null, |map| field(map, key))
+    }
+
     /// The items of a list; nothing for any other value.
     pub fn items(&self) -> &[Value] {
         if let Self::List(items) = self { items } else { &[] }
@@ -188,6 +193,11 @@ impl Value {
     /// Fills in the outputs that `lookup` knows and leaves the others waiting.
     pub fn resolve(&self, lookup: &impl Fn(&str, &str) -> Option<Value>) -> Result<Value, String> {
         Ok(self.resolved(lookup, &mut HashMap::new())?.unwrap_or_else(|| self.clone()))
+    }
+
+    /// Fills in the outputs that `lookup` knows, and puts words in place of the others. None if a function refuses those.
+    pub fn with_stand_ins(&self, lookup: impl Fn(&str, &str) -> Option<Value>) -> Option<Value> {
+        self.resolve(&|task, field| lookup(task, field).or_else(|| Some(UNKNOWN.into()))).ok()
     }
 
     /// Gives nothing if the value stays as it is, so that it goes on being shared. `calls` holds those already made.

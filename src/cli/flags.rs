@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::{Args, Parser, ValueEnum};
 
 use super::global::{Global, kops_variable};
+use super::output::Detail;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::exec::Timing;
 use crate::names::{STACK, is_stack, quoted};
@@ -105,6 +106,9 @@ pub struct Planning {
     /// How to print the plan
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     pub output: PlanFormat,
+    /// Give each resource one line of a text or Markdown plan
+    #[arg(long)]
+    summary: bool,
     /// Exit with 2 when a preview finds changes
     #[arg(long)]
     pub detailed_exitcode: bool,
@@ -192,6 +196,10 @@ impl Planning {
             planning: Planning,
         }
         Self { yes, ..Defaults::parse_from(["prov"]).planning }
+    }
+
+    pub fn detail(&self) -> Detail {
+        if self.summary { Detail::Summary } else { Detail::Full }
     }
 
     pub fn options(&self, goal: Goal, consent: Consent, global: &Global) -> Result<RunOptions, Diagnostic> {

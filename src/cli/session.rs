@@ -11,6 +11,7 @@ use crate::diag::{Diagnostic, Diagnostics, Severity};
 use crate::exec::{self, Event, Observer};
 use crate::names::count;
 use crate::ops::machines::Survey;
+use crate::ops::preview::Preview;
 use crate::ops::run::Run;
 use crate::ops::saved_plan::Input;
 use crate::ops::workflow::{Converged, Frontend, Review, RollFrontend, Rolled, Written};
@@ -34,7 +35,7 @@ pub struct Session<'a> {
 
 #[derive(Default)]
 struct Shown {
-    plan: Plan,
+    preview: Preview,
     is_blocked: bool,
     warnings: Diagnostics,
     handover: Vec<String>,
@@ -60,7 +61,9 @@ impl<'a> Session<'a> {
 
     /// What the shown plan changes, as in "3 created, 1 deleted".
     pub fn tally(&self) -> String {
-        let Some(Shown { plan, passed_over, .. }) = &*self.shown.borrow() else { return String::new() };
+        let Some(Shown { preview: Preview { plan, .. }, passed_over, .. }) = &*self.shown.borrow() else {
+            return String::new();
+        };
         let verbs = [
             (Action::Create, "created"),
             (Action::Update, "updated"),
@@ -74,7 +77,8 @@ impl<'a> Session<'a> {
 
     /// Reports on the shown plan with the closing words, or with the one document, which a failure prints too.
     pub fn report(&self, closing: Result<String, Failure>) -> Result<(), Failure> {
-        let Shown { plan, is_blocked, warnings, handover, .. } = &self.shown.take().unwrap_or_default();
+        let Shown { preview, is_blocked, warnings, handover, .. } = &self.shown.take().unwrap_or_default();
+        let plan = &preview.plan;
         if let Some(path) = &self.planning.timeline
             && let Err(error) = write_privately(path, &self.timeline.page(self.cluster))
         {
@@ -88,7 +92,8 @@ impl<'a> Session<'a> {
         };
         let report = Report {
             cluster: self.cluster,
-            plan,
+            preview,
+            detail: self.planning.detail(),
             applied: self.planning.yes && closing.is_ok(),
             is_blocked: *is_blocked,
             warnings,
@@ -159,20 +164,21 @@ impl Frontend for Session<'_> {
     }
 
     async fn review(&self, run: &Run<'_>) -> Result<Review, Failure> {
+        let preview = Box::pin(Preview::of(run)).await;
         let shown = Shown {
-            plan: run.plan().clone(),
             is_blocked: !run.verdict().blockers.is_empty(),
             warnings: run.verdict().warnings.clone(),
-            handover: output::handover::messages(run, &self.input),
+            handover: output::handover::messages(run, &preview.plan, &self.input),
+            preview,
             passed_over: false,
         };
         if self.planning.output == PlanFormat::Text {
-            let text = output::plan(&shown.plan);
+            let text = output::plan(&shown.preview, self.planning.detail());
             if !text.is_empty() {
                 output::result(&github::inert(&text))?;
             }
         }
-        let summary = Summary::of(&shown.plan, &shown.warnings);
+        let summary = Summary::of(&shown.preview, &shown.warnings);
         events::emit("info", events::Event::Planned { cluster: self.cluster, summary });
         output::diagnostics(&shown.warnings);
         shown.handover.iter().for_each(|message| output::note(&format!("\n{message}\n")));

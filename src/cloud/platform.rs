@@ -60,6 +60,9 @@ pub trait Connection: Cloud {
 
     fn fleet(&self, owner: Owner) -> Box<dyn Fleet + '_>;
 
+    /// The text of a file in a bucket, if it is there.
+    async fn read_file(&self, bucket: &str, key: &str) -> Outcome<Option<String>>;
+
     /// Errors for the rights and quotas that would stop the apply, and warnings for what could not be checked.
     async fn preflight(&self, inspection: &Inspection<'_>) -> Diagnostics;
 }

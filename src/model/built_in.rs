@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use include_dir::{Dir, include_dir};
+use sha2::{Digest, Sha256};
 
 static EMBEDDED: Dir<'_> = include_dir!("$OUT_DIR/models");
 
@@ -14,6 +16,26 @@ static EMBEDDED: Dir<'_> = include_dir!("$OUT_DIR/models");
 pub(super) fn files_in(folder: &str) -> BTreeMap<String, String> {
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).join("models");
     if cfg!(debug_assertions) && checkout.is_dir() { from_checkout(&checkout, folder) } else { embedded(folder) }
+}
+
+/// Stands for this release of prov with its models, so that two builds with one version number are told apart too.
+pub fn edition() -> &'static str {
+    static EDITION: LazyLock<String> = LazyLock::new(|| {
+        let mut hasher = Sha256::new_with_prefix(env!("CARGO_PKG_VERSION"));
+        feed(&EMBEDDED, &mut hasher);
+        hex::encode(hasher.finalize())
+    });
+    &EDITION
+}
+
+fn feed(folder: &Dir<'_>, hasher: &mut Sha256) {
+    // A checkout in which the agent's tests have run has Python's caches among the models.
+    for inner in folder.dirs().filter(|inner| !inner.path().ends_with("__pycache__")) {
+        feed(inner, hasher);
+    }
+    for file in folder.files() {
+        hasher.update(file.contents());
+    }
 }
 
 fn from_checkout(checkout: &Path, folder: &str) -> BTreeMap<String, String> {

@@ -8,6 +8,7 @@ mod schema;
 mod template;
 mod variables;
 
+pub use built_in::edition;
 pub use definition::{Feature, Models};
 pub use expand::{evaluate, expand};
 pub use files::{ModelFiles, Overlay, read_overlay};

@@ -16,6 +16,7 @@ pub mod kops_store;
 pub mod machines;
 mod observation;
 mod options;
+pub mod preview;
 pub mod rights;
 pub mod run;
 pub mod saved_plan;

@@ -1,15 +1,17 @@
 //! Tells a changed manifest from a cloud that drifted, by what each task asked for when it was last applied.
 
 use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::{Action, Plan};
+use super::{Action, Plan, Step};
 use crate::graph::TaskGraph;
-use crate::resource::{Record, Task, compare};
+use crate::model::edition;
+use crate::resource::{Phase, Record, Task, compare};
 use crate::value::{Map, Value, field};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Cause {
     /// The manifest or a model changed.
@@ -20,10 +22,14 @@ pub enum Cause {
     Both,
     /// Neither: something that it refers to is another by now, such as the newest image.
     Dependency,
+    /// Another release of prov applied it, and this one makes something else of the same manifest.
+    Prov,
 }
 
 /// In place of a value that was left to the cloud.
 const ANY: &str = "any";
+/// The entry of a memory that says which prov wrote it. No field can have this name.
+const WRITER: &str = "(prov)";
 
 fn asked(task: &Task, name: &str) -> String {
     format!("asked {}", field(&task.spec, name).fingerprint())
@@ -39,7 +45,12 @@ pub fn memory(task: &Task, spec: &Map) -> String {
         record.insert(declared.name, &asked(task, declared.name));
         record.insert(declared.name, &if is_open { ANY.to_owned() } else { compare::essence(declared, value) });
     }
+    record.insert(WRITER, edition());
     record.encode()
+}
+
+pub fn is_from_this_prov(memory: &str) -> bool {
+    Record::decode(memory).contains(WRITER, edition())
 }
 
 fn of_field(task: &Task, change: &compare::Change, record: &Record) -> Option<Cause> {
@@ -58,45 +69,102 @@ fn of_field(task: &Task, change: &compare::Change, record: &Record) -> Option<Ca
 fn joined(causes: impl Iterator<Item = Cause>) -> Option<Cause> {
     causes.reduce(|one, other| match (one, other) {
         (Cause::Dependency, cause) | (cause, Cause::Dependency) => cause,
+        (Cause::Prov, cause) | (cause, Cause::Prov) => cause,
         _ if one == other => one,
         _ => Cause::Both,
     })
 }
 
+fn task_in<'a>(graph: &'a TaskGraph, id: &str) -> Option<&'a Task> {
+    graph.position(id).map(|position| graph.task(position))
+}
+
+struct Attribution<'a> {
+    graph: &'a TaskGraph,
+    memories: &'a BTreeMap<String, String>,
+    earlier: &'a BTreeMap<Phase, Rc<TaskGraph>>,
+    /// What is made anew passes its cause on to what refers to it.
+    renewed: HashMap<String, Cause>,
+}
+
 /// A resource that prov has no memory of, such as an adopted one, gets no cause.
-pub fn attribute(plan: &mut Plan, graph: &TaskGraph, memories: &BTreeMap<String, String>) {
-    // What is made anew passes its cause on to what refers to it.
-    let mut renewed = HashMap::new();
+///
+/// `earlier` has, for some phases, what today's models make of the manifests that the phase last applied. Without it, an
+/// upgrade of prov passes for a changed manifest, and an edit to what is only looked up for a dependency.
+pub fn attribute(
+    plan: &mut Plan,
+    graph: &TaskGraph,
+    memories: &BTreeMap<String, String>,
+    earlier: &BTreeMap<Phase, Rc<TaskGraph>>,
+) {
+    let mut attribution = Attribution { graph, memories, earlier, renewed: HashMap::new() };
     for step in plan.steps.iter_mut().filter(|step| {
         step.action.writes() || step.owner.is_some() || !step.changes.is_empty() || step.action == Action::Warn
     }) {
-        let Some(task) = graph.position(&step.id).map(|position| graph.task(position)) else {
-            step.cause = (!step.is_duplicate()).then_some(Cause::Manifest);
+        let Some(task) = task_in(graph, &step.id) else {
+            step.cause = (!step.is_duplicate()).then(|| attribution.of_leftover(step));
             continue;
-        };
-        let inherited = |name: &str| {
-            joined(field(&task.spec, name).references().iter().filter_map(|(id, _)| renewed.get(id).copied()))
         };
         step.cause = match (memories.get(&step.id), &step.found) {
             _ if task.shared => None,
-            (None, None) => Some(Cause::Manifest),
+            (None, None) => Some(attribution.of_new_task(task)),
             (None, Some(_)) => None,
-            (Some(_), None) => task.schema.parent.and_then(inherited).or(Some(Cause::Drift)),
+            (Some(_), None) => {
+                task.schema.parent.and_then(|name| attribution.inherited(task, name)).or(Some(Cause::Drift))
+            }
             (Some(memory), Some(_)) => {
-                let record = Record::decode(memory);
-                let causes = step.changes.iter().filter_map(|change| {
-                    let own = of_field(task, change, &record)?;
-                    Some((
-                        change.field.clone(),
-                        inherited(&change.field).filter(|_| own == Cause::Dependency).unwrap_or(own),
-                    ))
-                });
-                step.causes = causes.collect();
+                let with_cause = |change: &compare::Change| {
+                    Some((change.field.clone(), attribution.of_change(task, change, memory)?))
+                };
+                step.causes = step.changes.iter().filter_map(with_cause).collect();
                 joined(step.causes.values().copied())
             }
         };
         if step.found.is_none() || step.action == Action::Replace {
-            renewed.extend(step.cause.map(|cause| (task.id.as_str(), cause)));
+            attribution.renewed.extend(step.cause.map(|cause| (step.id.clone(), cause)));
         }
+    }
+}
+
+impl Attribution<'_> {
+    fn earlier_task(&self, phase: Phase, id: &str) -> Option<&Task> {
+        task_in(self.earlier.get(&phase)?, id)
+    }
+
+    fn of_leftover(&self, step: &Step) -> Cause {
+        let is_from_other_prov = self.memories.get(&step.id).is_some_and(|memory| !is_from_this_prov(memory));
+        let left_the_models = self.earlier.get(&step.phase).is_some_and(|graph| graph.position(&step.id).is_none());
+        if is_from_other_prov && left_the_models { Cause::Prov } else { Cause::Manifest }
+    }
+
+    /// A task that the applied manifests give too, although the phase has finished without it, is new in the models.
+    fn of_new_task(&self, task: &Task) -> Cause {
+        let is_upgrade = || self.memories.values().any(|memory| !is_from_this_prov(memory));
+        if self.earlier_task(task.phase, &task.id).is_some() && is_upgrade() { Cause::Prov } else { Cause::Manifest }
+    }
+
+    fn of_change(&self, task: &Task, change: &compare::Change, memory: &str) -> Option<Cause> {
+        let name = &change.field;
+        let is_unedited = self
+            .earlier_task(task.phase, &task.id)
+            .is_some_and(|old| field(&old.spec, name) == field(&task.spec, name));
+        let is_upgrade = is_unedited && !is_from_this_prov(memory);
+        Some(match of_field(task, change, &Record::decode(memory))? {
+            Cause::Dependency => self.inherited(task, name).unwrap_or(Cause::Dependency),
+            Cause::Manifest if is_upgrade => Cause::Prov,
+            Cause::Both if is_upgrade => Cause::Drift,
+            cause => cause,
+        })
+    }
+
+    /// The cause of what the field refers to, if that is made anew or the manifest now names another.
+    fn inherited(&self, task: &Task, name: &str) -> Option<Cause> {
+        let of_reference = |(id, _): (&str, &str)| {
+            let target = task_in(self.graph, id)?;
+            let is_edited =
+                target.shared && self.earlier_task(task.phase, id).is_some_and(|old| old.spec != target.spec);
+            if is_edited { Some(Cause::Manifest) } else { self.renewed.get(id).copied() }
+        };
+        joined(field(&task.spec, name).references().into_iter().filter_map(of_reference))
     }
 }

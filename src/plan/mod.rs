@@ -17,7 +17,7 @@ mod schedule;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use cause::{Cause, memory};
+pub use cause::{Cause, attribute, is_from_this_prov, memory};
 pub(crate) use decide::outputs;
 pub use inventory::{Inventory, check_access, followup_kinds, kinds_to_read, wanted};
 pub use policy::{Overrides, Policy};
@@ -242,7 +242,7 @@ pub fn plan(request: &Request<'_>, listed: &Inventory) -> Plan {
     schedule::order(request, inventory, &removals, &mut plan);
     note_what_is_unread(request, inventory, &mut plan);
     if request.goal == Goal::Converge {
-        cause::attribute(&mut plan, request.graph, request.memories);
+        attribute(&mut plan, request.graph, request.memories, &BTreeMap::new());
         // Only its cause makes a smaller size right or wrong.
         growth::judge(&mut plan, request.graph);
     }

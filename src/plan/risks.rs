@@ -43,12 +43,4 @@ impl Plan {
         let outdated = groups.filter(|step| changed.iter().any(|id| step.id == **id || step.depends_on.contains(id)));
         outdated.map(|step| step.task.group().to_owned()).collect()
     }
-
-    /// The gravest first.
-    pub fn risks(&self) -> Vec<(&Step, Risk)> {
-        let each = self.steps.iter().flat_map(|step| step.risks().into_iter().map(move |risk| (step, risk)));
-        let mut risks: Vec<_> = each.collect();
-        risks.sort_by_key(|(step, risk)| (risk.danger, !step.schema.holds_data));
-        risks
-    }
 }

@@ -158,6 +158,14 @@ impl Progress {
         }
     }
 
+    /// The revision that the phase last finished applying, if the history still holds it.
+    pub fn finished_by(&self, phase: Phase) -> Option<&Revision> {
+        match self.applied.get(&phase)? {
+            Applied::Finished(digest) => self.revisions.iter().rfind(|revision| revision.digest == *digest),
+            Applied::Unfinished => self.revisions.iter().rfind(|revision| revision.status == RevisionStatus::Complete),
+        }
+    }
+
     /// The newest complete revision before the latest.
     pub fn last_complete(&self) -> Option<&Revision> {
         self.revisions.iter().rev().skip(1).find(|revision| revision.status == RevisionStatus::Complete)

@@ -8,8 +8,19 @@ use serde::Serialize;
 pub enum Danger {
     Deletion,
     Replacement,
+    /// A wildcard, or a permission by which its holder can get more.
+    Escalation,
+    /// People can no longer reach the Kubernetes API.
+    Lockout,
+    /// Encryption, audit logging or IMDSv2 is turned off.
+    WeakerSecurity,
+    FewerBackups,
+    /// Machines are terminated while their pods run.
+    Undrained,
     WiderRights,
     OpenPort,
+    /// Kubernetes, a program on the machines or an addon gets another version.
+    Version,
     /// Running machines keep the old setting until they are replaced.
     Roll,
 }
@@ -25,6 +36,12 @@ impl Danger {
         match self {
             Self::Deletion => "Deleted",
             Self::Replacement => "Replaced",
+            Self::Escalation => "IAM escalation",
+            Self::Lockout => "API closed",
+            Self::WeakerSecurity => "Less secure",
+            Self::FewerBackups => "Fewer backups",
+            Self::Undrained => "Undrained",
+            Self::Version => "New version",
             Self::WiderRights => "Wider IAM",
             Self::OpenPort => "Newly open",
             Self::Roll => "Needs a roll",

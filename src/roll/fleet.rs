@@ -44,6 +44,18 @@ pub struct Pool {
     pub stale_spares: Vec<String>,
 }
 
+/// Among a machine's differences, it stands for all that its boot configuration holds.
+pub const USER_DATA: &str = "user_data";
+
+/// The user data of a group's machines.
+#[derive(Debug, Default)]
+pub struct Launched {
+    /// What the group launches now.
+    pub current: String,
+    /// By id. It lacks the machines for which the cloud no longer tells.
+    pub by_machine: BTreeMap<String, String>,
+}
+
 /// Every write may be repeated. No method retries or sleeps.
 #[async_trait]
 pub trait Fleet: Sync {
@@ -54,6 +66,8 @@ pub trait Fleet: Sync {
     async fn karpenter_pools(&self, _stamps: &BTreeMap<String, String>) -> Outcome<Vec<Pool>> {
         Ok(Vec::new())
     }
+
+    async fn user_data(&self, pool: &Pool) -> Outcome<Launched>;
 
     /// The image that the group launches, if it is known to be gone.
     async fn withdrawn_image(&self, _pool: &Pool) -> Outcome<Option<String>> {

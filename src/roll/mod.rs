@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub use evacuation::Evacuation;
-pub use fleet::{Fleet, Machine, MachineState, Pool};
+pub use fleet::{Fleet, Launched, Machine, MachineState, Pool, USER_DATA};
 pub use prompt::{Answer, Ask, Prompt};
 use step::{Budget, Member, Step};
 pub use survey::{Target, check_versions, rank, running_versions, staleness};

@@ -14,7 +14,7 @@ sections! {
         pub checksum: String,
         /// It is created if it is missing. Default: `default`.
         pub namespace: Option<String>,
-        /// The chart's values. Previews show them, so keep secrets out.
+        /// The chart's values. Previews show them, unless `prov.sensitive` names the release.
         #[serde(skip_serializing)]
         pub values: Verbatim,
         /// APIs of other addons that the chart insists on, such as `monitoring.coreos.com/v1`. A preview's rendering

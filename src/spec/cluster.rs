@@ -226,6 +226,9 @@ sections! {
         pub charts: BTreeMap<String, super::Chart>,
         /// The SHA-256 of downloads, by path on their publisher's host, and of `addons`, by address.
         pub checksums: BTreeMap<String, String>,
+        /// The names of `fileAssets`, `hooks`, `prov.addons` and `prov.charts` whose text no preview may show.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub sensitive: Vec<String>,
         /// How keys and bundles are encrypted.
         pub encryption: Encryption,
         /// How often etcd is copied to S3.

@@ -151,6 +151,9 @@ sections! {
     pub struct GroupExtensions {
         /// With `Recreate`, all old machines go before any new one starts. Default: `Rolling`.
         pub strategy: Strategy,
+        /// The names of its `fileAssets` and `hooks` whose text no preview may show.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub sensitive: Vec<String>,
         /// The group's figures that go to CloudWatch. Default: as the cluster says.
         pub enabled_metrics: Option<Vec<GroupMetric>>,
         /// Fields to take from the outputs of stacks, as in `networkID: network.vpc`.

@@ -24,7 +24,7 @@ sections! {
         pub path: Option<String>,
         /// The roles whose machines get it. Default: all.
         pub roles: Vec<GroupRole>,
-        /// Its text. Previews do not show it.
+        /// Its text. Previews show how it changes, unless `prov.sensitive` names the file.
         pub content: String,
         /// Whether `content` is in Base64.
         pub is_base64: bool,

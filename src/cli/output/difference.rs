@@ -1,14 +1,20 @@
 //! A changed field as lines: only the entries, items and lines of text that differ.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use similar::ChangeTag;
 
+use super::inline::{inline, visible};
+use super::statements;
+use crate::describe::SettingChange;
 use crate::plan::{Action, Cause, Step};
-use crate::resource::compare::{Change, canonical_policy};
+use crate::resource::compare::Change;
 use crate::resource::{Compare, OnChange};
-use crate::value::{Later, Map, Value, field};
+use crate::value::{Map, Value, field};
 
+/// After this long, two huge files get a coarser diff.
+const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 const LINE_WIDTH: usize = 80;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,13 +43,15 @@ impl Cause {
             Self::Drift => "the cloud drifted",
             Self::Both => "the manifest changed and the cloud drifted",
             Self::Dependency => "follows from what it refers to",
+            Self::Prov => "prov itself changed",
         }
     }
 }
 
-pub fn of_step(step: &Step) -> Vec<Line> {
+/// The lines of some of a step's changes.
+pub fn of_changes<'a>(step: &Step, changes: impl Iterator<Item = &'a Change>) -> Vec<Line> {
     let mut lines = Vec::new();
-    for change in &step.changes {
+    for change in changes {
         let first = lines.len();
         of_change(step, change, &mut lines);
         let own_cause = step.causes.get(&change.field).filter(|cause| Some(**cause) != step.cause);
@@ -65,46 +73,63 @@ pub fn differences(from: &Value, to: &Value) -> Vec<String> {
 }
 
 fn of_change(step: &Step, change: &Change, lines: &mut Vec<Line>) {
+    let is_new = step.action == Action::Create;
     let is_policy = step.schema.field(&change.field).is_some_and(|declared| declared.compare == Compare::Policy);
-    let [from, to] = [&change.from, &change.to].map(|value| if is_policy { policy_text(value) } else { value.clone() });
-    difference(&change.field, &from, &to, 0, step.action == Action::Create, lines);
+    let has_statements = [&change.from, &change.to].iter().any(|policy| *policy.at("Statement") != Value::Null);
+    if !(is_policy && has_statements) {
+        return difference(&change.field, &change.from, &change.to, 0, is_new, lines);
+    }
+    let removed = statements::only_in(&change.from, &change.to);
+    let added = statements::only_in(&change.to, &change.from);
+    if removed.is_empty() && added.is_empty() {
+        return lines.push(line(
+            0,
+            Sign::Changed,
+            format!("{}: the same statements, written another way", change.field),
+        ));
+    }
+    lines.push(line(0, Sign::Field, format!("{}:", change.field)));
+    lines.extend(removed.into_iter().map(|text| line(1, Sign::Removed, text)));
+    lines.extend(added.into_iter().map(|text| line(1, Sign::Added, text)));
 }
 
-/// In one order, and with one action or resource on each line, so that a diff shows no more than has changed.
-fn policy_text(policy: &Value) -> Value {
-    let Some(mut policy) = canonical_policy(policy).as_map().cloned() else { return policy.clone() };
-    let as_list = |value: &mut Value| {
-        if !matches!(value, Value::List(_)) {
-            *value = vec![value.clone()].into();
+/// Settings under the headings of their parts. With `names_causes`, those that prov itself changes say so.
+pub fn of_settings(changes: &[SettingChange], is_new: bool, names_causes: bool) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for of_part in changes.chunk_by(|one, other| one.part == other.part) {
+        // A part that is one value, such as a file, needs no heading above its own.
+        let is_whole = matches!(of_part, [only] if only.setting.is_empty() || only.is_file());
+        if !is_whole {
+            lines.push(line(0, Sign::Field, format!("{}:", visible(&of_part[0].part))));
         }
-    };
-    let mut statements = policy.remove("Statement").unwrap_or_default();
-    as_list(&mut statements);
-    let statements = statements.items().iter().filter_map(Value::as_map).cloned().map(|mut statement| {
-        statement
-            .iter_mut()
-            .filter(|(key, _)| key.ends_with("Action") || key.ends_with("Resource"))
-            .for_each(|(_, value)| as_list(value));
-        Value::from(statement)
-    });
-    policy.insert("Statement".into(), statements.collect::<Vec<_>>().into());
-    serde_yaml::to_string(&policy).unwrap_or_default().into()
+        for change in of_part {
+            let first = lines.len();
+            let name = if is_whole { &change.part } else { &change.setting };
+            of_setting(name, change, usize::from(!is_whole), is_new, &mut lines);
+            if let Some(line) = lines.get_mut(first).filter(|_| names_causes) {
+                line.remark = change.cause.map_or("", Cause::words);
+            }
+        }
+    }
+    lines
 }
 
-/// A value on one line. Text that could pass for something else, or move the cursor, is quoted.
-pub fn inline(value: &Value) -> String {
-    match value {
-        Value::Null => "(none)".to_owned(),
-        Value::Text(text) if text.is_empty() || text.trim() != &**text || text.contains(char::is_control) => {
-            format!("{text:?}")
-        }
-        Value::Later(later) if let Later::Output { task, field } = &**later => format!("(the {field} of {task})"),
-        Value::List(items) => format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", ")),
-        Value::Map(map) => {
-            let entries = map.iter().map(|(key, value)| format!("{}: {}", key.escape_debug(), inline(value)));
-            format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
-        }
-        _ => value.to_string(),
+fn of_setting(name: &str, change: &SettingChange, depth: usize, is_new: bool, lines: &mut Vec<Line>) {
+    let texts = [&change.from, &change.to].map(|value| value.as_str().unwrap_or_default());
+    if let Some(hidden) = change.hidden {
+        let verb = match (&change.from, &change.to) {
+            (Value::Null, _) => "added",
+            (_, Value::Null) => "removed",
+            _ => "changed",
+        };
+        lines.push(line(depth, Sign::Changed, format!("{}: {verb} ({})", visible(name), hidden.words())));
+    } else if change.is_file() || texts.iter().any(|text| text.contains('\n')) {
+        lines.push(line(depth, Sign::Field, format!("{}:", visible(name))));
+        let [from, to] = [&change.from, &change.to]
+            .map(|value| if *value == Value::Null { String::new() } else { value.to_string() });
+        text_difference(&from, &to, depth + 1, lines);
+    } else {
+        difference(name, &change.from, &change.to, depth, is_new, lines);
     }
 }
 
@@ -114,7 +139,7 @@ fn line(depth: usize, sign: Sign, text: String) -> Line {
 
 /// The lines of a file that differ, with a few around them.
 fn text_difference(from: &str, to: &str, depth: usize, lines: &mut Vec<Line>) {
-    let diff = similar::TextDiff::from_lines(from, to);
+    let diff = similar::TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(from, to);
     for (position, hunk) in diff.grouped_ops(2).iter().enumerate() {
         lines.extend((position > 0).then(|| line(depth, Sign::Context, "…".into())));
         for change in hunk.iter().flat_map(|operation| diff.iter_changes(operation)) {
@@ -123,13 +148,13 @@ fn text_difference(from: &str, to: &str, depth: usize, lines: &mut Vec<Line>) {
                 ChangeTag::Delete => Sign::Removed,
                 ChangeTag::Equal => Sign::Context,
             };
-            lines.push(line(depth, sign, change.value().trim_end_matches('\n').replace(char::is_control, " ")));
+            lines.push(line(depth, sign, visible(&change.value().trim_end_matches('\n').replace('\t', "    "))));
         }
     }
 }
 
 fn difference(name: &str, from: &Value, to: &Value, depth: usize, is_new: bool, lines: &mut Vec<Line>) {
-    let (name, none) = (name.escape_debug(), Map::new());
+    let (name, none) = (visible(name), Map::new());
     let heading = || line(depth, Sign::Field, format!("{name}:"));
     let both = |is: fn(&Value) -> bool| [from, to].iter().all(|value| is(value) || **value == Value::Null);
     let texts = [from, to].map(|value| value.as_str().or((*value == Value::Null).then_some("")));
@@ -189,16 +214,6 @@ mod tests {
         assert_eq!(
             shown(from.into(), to.into()),
             "f:\n  list:\n    - 1\n    + 3\n  new: (none) -> \"a\\nb\"\n  old: x -> (none)"
-        );
-    }
-
-    #[test]
-    fn one_more_action_is_one_more_line() {
-        let policy = |actions| policy_text(&json!({"Statement": [{"Action": actions, "Resource": "*"}]}).into());
-        let lines = shown(policy(json!("s3:B")), policy(json!(["s3:B", "s3:A"])));
-        assert_eq!(
-            lines.lines().filter(|line| line.starts_with("  +") || line.starts_with("  -")).collect::<Vec<_>>(),
-            ["  +   - s3:A"]
         );
     }
 }

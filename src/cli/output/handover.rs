@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::difference::{self, Line};
 use crate::ops::run::Run;
 use crate::ops::saved_plan::Input;
-use crate::plan::{Mender, Step};
+use crate::plan::{Mender, Plan, Step};
 use crate::resource::Phase;
 
 /// How many missing resources are named, and how many lines one that differs gets.
@@ -48,7 +48,7 @@ fn findings(run: &Run<'_>, steps: &[&Step]) -> Vec<String> {
         let cause = step.cause.map(|cause| format!(" ({})", cause.words())).unwrap_or_default();
         let label = step.found.as_ref().map(|found| found.label()).unwrap_or_default();
         lines.push(format!("  {} is {label}, and differs{cause}:", step.id));
-        let all = difference::of_step(step);
+        let all = difference::of_changes(step, step.changes.iter());
         lines.extend(all.iter().take(SHOWN * 2).map(Line::plain).map(|line| format!("      {line}")));
         lines.extend((all.len() > SHOWN * 2).then(|| "      …".to_owned()));
     }
@@ -73,9 +73,10 @@ fn findings(run: &Run<'_>, steps: &[&Step]) -> Vec<String> {
     lines
 }
 
-pub fn messages(run: &Run<'_>, input: &Input) -> Vec<String> {
+/// `plan` is the preview's, which holds no secret.
+pub fn messages(run: &Run<'_>, plan: &Plan, input: &Input) -> Vec<String> {
     let mut by_owner = BTreeMap::<Option<Phase>, Vec<&Step>>::new();
-    for step in &run.plan().steps {
+    for step in &plan.steps {
         match step.owner {
             Some(Mender::Team(phase) | Mender::Overridden(phase)) => {
                 by_owner.entry(Some(phase)).or_default().push(step)

@@ -1,13 +1,16 @@
 //! The plan as the one JSON document that `--output json` prints.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::report::Report;
+use super::tally;
+use crate::describe::SettingChange;
 use crate::diag::Diagnostics;
-use crate::plan::{Action, Cause, Plan};
+use crate::ops::preview::{AddonChange, Concern, Preview};
+use crate::plan::{Action, Cause};
 use crate::resource::compare::Change;
 use crate::resource::{Lifecycle, Phase, Risk};
 
@@ -24,6 +27,12 @@ pub struct Document<'a> {
     /// True only if the whole plan was carried out.
     applied: bool,
     summary: Summary,
+    /// The writes of each phase that has any.
+    phases: BTreeMap<Phase, Writes>,
+    /// What a reviewer should see first, the gravest first.
+    risks: &'a [Concern],
+    /// What changes on the machines. Groups that change alike share one item.
+    machines: Vec<Machines<'a>>,
     /// In the same order on every run.
     tasks: Vec<Task<'a>>,
     warnings: Vec<String>,
@@ -34,12 +43,33 @@ pub struct Document<'a> {
 }
 
 #[derive(Serialize, JsonSchema)]
+struct Writes {
+    create: usize,
+    update: usize,
+    replace: usize,
+    delete: usize,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Machines<'a> {
+    groups: Vec<&'a str>,
+    action: Action,
+    /// The ids of the tasks whose changes these are.
+    tasks: Vec<&'a str>,
+    causes: &'a BTreeSet<Cause>,
+    changes: &'a [SettingChange],
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Summary {
     create: usize,
     update: usize,
     replace: usize,
     delete: usize,
     unchanged: usize,
+    /// How many of the unchanged are only looked up, such as images and shared subnets.
+    looked_up: usize,
     warnings: usize,
 }
 
@@ -65,12 +95,16 @@ struct Task<'a> {
     /// The cause of each change, by field.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     causes: &'a BTreeMap<String, Cause>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    risks: Vec<Risk>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    risks: &'a [Risk],
+    /// For a file of the addon channel.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    addon: Option<&'a AddonChange>,
 }
 
 impl Summary {
-    pub fn of(plan: &Plan, warnings: &Diagnostics) -> Self {
+    pub fn of(preview: &Preview, warnings: &Diagnostics) -> Self {
+        let plan = &preview.plan;
         let [create, update, replace, delete] = Action::WRITES.map(|action| plan.count(action));
         Self {
             create,
@@ -78,14 +112,31 @@ impl Summary {
             replace,
             delete,
             unchanged: plan.count(Action::Unchanged),
+            looked_up: preview.look_ups,
             warnings: warnings.iter().count(),
         }
     }
 }
 
+fn machines(preview: &Preview) -> Vec<Machines<'_>> {
+    let mut machines = Vec::new();
+    for groups in preview.alike_groups() {
+        let steps = groups.iter().flat_map(|group| &group.steps);
+        machines.push(Machines {
+            groups: groups.iter().map(|group| group.group.as_str()).collect(),
+            action: groups[0].action,
+            tasks: steps.map(|position| preview.plan.steps[*position].id.as_str()).collect(),
+            causes: &groups[0].causes,
+            changes: &groups[0].changes,
+        });
+    }
+    machines
+}
+
 pub fn document(report: &Report<'_>) -> String {
     let lines = |diagnostics: &Diagnostics| diagnostics.iter().map(ToString::to_string).collect::<Vec<_>>();
-    let tasks = report.plan.steps.iter().map(|step| Task {
+    let preview = report.preview;
+    let tasks = preview.plan.steps.iter().zip(&preview.step_risks).enumerate().map(|(position, (step, risks))| Task {
         id: &step.id,
         kind: step.schema.kind,
         phase: step.phase,
@@ -97,13 +148,20 @@ pub fn document(report: &Report<'_>) -> String {
         note: &step.note,
         cause: step.cause,
         causes: &step.causes,
-        risks: step.risks(),
+        risks,
+        addon: preview.addons.get(&position),
     });
+    let writes = |(phase, [create, update, replace, delete]): (Phase, [usize; 4])| {
+        (phase, Writes { create, update, replace, delete })
+    };
     let document = Document {
         format_version: FORMAT_VERSION,
         cluster: report.cluster,
         applied: report.applied,
-        summary: Summary::of(report.plan, report.warnings),
+        summary: Summary::of(preview, report.warnings),
+        phases: tally::by_phase(&preview.plan).into_iter().map(writes).collect(),
+        risks: &preview.concerns,
+        machines: machines(preview),
         tasks: tasks.collect(),
         warnings: lines(report.warnings),
         errors: lines(report.errors),

@@ -1,16 +1,17 @@
 //! The plan as a comment for a pull request. Whatever a user wrote stands in code spans and fences, where it stays text.
 
-use super::difference::{self, Sign};
+use super::difference::Sign;
+use super::entries::{Entry, entries};
 use super::report::{NO_CHANGES, Report};
-use super::text::{counts, shown};
+use super::tally;
 use crate::diag::Diagnostics;
 use crate::names::count;
-use crate::plan::{Action, Cause, Step};
+use crate::plan::{Action, Cause};
 use crate::resource::Phase;
 
 /// GitHub takes 65,536 characters in a comment.
 pub const COMMENT_LIMIT: usize = 64_000;
-/// The most items in a list, and the most characters in one.
+/// The most items in a list of messages, and the most characters in one.
 const LIST_LIMIT: usize = 50;
 const SPAN_LIMIT: usize = 400;
 
@@ -20,8 +21,7 @@ fn backticks(text: &str, least: usize) -> String {
 }
 
 fn code(text: &str) -> String {
-    let end = text.floor_char_boundary(SPAN_LIMIT);
-    let text = format!("{}{}", text[..end].replace(char::is_control, " "), if end < text.len() { "…" } else { "" });
+    let text = text.replace(char::is_control, " ");
     let (ticks, gap) = (backticks(&text, 1), if text.contains('`') || text.is_empty() { " " } else { "" });
     format!("{ticks}{gap}{text}{gap}{ticks}")
 }
@@ -31,30 +31,52 @@ fn fenced(language: &str, text: &str) -> String {
     format!("{fence}{language}\n{text}\n{fence}\n\n")
 }
 
-fn list(heading: &str, items: Vec<String>) -> String {
-    let more = items.len().saturating_sub(LIST_LIMIT);
-    let items = items.into_iter().take(LIST_LIMIT).chain((more > 0).then(|| format!("and {more} more")));
+fn list(heading: &str, items: impl Iterator<Item = String>) -> String {
     let items: String = items.map(|item| format!("- {item}\n")).collect();
     if items.is_empty() { items } else { format!("### {heading}\n\n{items}\n") }
 }
 
-fn messages(heading: &str, diagnostics: &Diagnostics) -> String {
-    list(heading, diagnostics.iter().map(|diagnostic| code(&diagnostic.to_string())).collect())
+/// A list that is cut where it is long.
+fn short_list(heading: &str, texts: Vec<String>) -> String {
+    let more = texts.len().saturating_sub(LIST_LIMIT);
+    let item = |text: &String| {
+        let end = text.floor_char_boundary(SPAN_LIMIT);
+        code(&format!("{}{}", &text[..end], if end < text.len() { "…" } else { "" }))
+    };
+    list(heading, texts.iter().take(LIST_LIMIT).map(item).chain((more > 0).then(|| format!("and {more} more"))))
 }
 
-fn describe(step: &Step) -> String {
-    let sign = match step.action {
+fn messages(heading: &str, diagnostics: &Diagnostics) -> String {
+    short_list(heading, diagnostics.iter().map(ToString::to_string).collect())
+}
+
+fn risks(report: &Report<'_>) -> String {
+    let item = |risk: tally::RiskLine| {
+        let cause = if risk.cause.is_empty() { String::new() } else { format!(" ({})", risk.cause) };
+        format!("**{}** {}: {}{cause}", risk.title, code(&risk.subjects), code(&risk.detail))
+    };
+    list("Risks", tally::risk_lines(report.preview).into_iter().map(item))
+}
+
+fn head(entry: &Entry) -> String {
+    let sign = match entry.action {
         Action::Create => '+',
         Action::Delete | Action::Replace | Action::Fail => '-',
         Action::Update | Action::Warn => '!',
         Action::Unchanged | Action::Ignore => '#',
     };
-    let resource = step.found.as_ref().map(|found| format!(" {}", found.id())).unwrap_or_default();
-    let why = [step.note.as_str(), step.cause.map_or("", Cause::words)].into_iter().filter(|part| !part.is_empty());
-    let why: String =
-        why.enumerate().map(|(position, part)| format!("{}{part}", if position == 0 { ": " } else { "; " })).collect();
-    let head = format!("{sign} {} {} ({}{resource}){why}", step.action.name(), step.id, step.schema.kind);
-    let lines = difference::of_step(step).into_iter().map(|line| {
+    let mut head = format!("{sign} {} {}{}", entry.action.name(), entry.title, entry.brackets());
+    if !entry.notes.is_empty() {
+        head += &format!(": {}", entry.notes.join("; "));
+    }
+    if !entry.causes.is_empty() {
+        head += &format!("  [{}]", entry.cause_words());
+    }
+    head
+}
+
+fn describe(entry: &Entry) -> String {
+    let lines = entry.lines.iter().map(|line| {
         let sign = match line.sign {
             Sign::Added => '+',
             Sign::Removed => '-',
@@ -64,11 +86,11 @@ fn describe(step: &Step) -> String {
         let remark = if line.remark.is_empty() { String::new() } else { format!("  ({})", line.remark) };
         format!("{sign}     {}{}{remark}", "  ".repeat(line.depth), line.text)
     });
-    [head.replace(char::is_control, " ")].into_iter().chain(lines).collect::<Vec<_>>().join("\n")
+    [head(entry)].into_iter().chain(lines).collect::<Vec<_>>().join("\n")
 }
 
 fn summary(report: &Report<'_>) -> String {
-    let (plan, has_failed) = (report.plan, report.errors.errors() > 0);
+    let (plan, has_failed) = (&report.preview.plan, report.errors.errors() > 0);
     let state = match (has_failed, report.applied) {
         (true, _) => "Failed",
         (_, true) => "Applied",
@@ -78,56 +100,88 @@ fn summary(report: &Report<'_>) -> String {
     let drift =
         if drifted == 0 { String::new() } else { format!(" The cloud drifted in {}.", count(drifted, "resource")) };
     let outlook = match plan.has_changes() {
-        true => format!("**{}.**", counts(plan)),
+        true => format!("**{}.**", tally::counts(report.preview)),
         false if has_failed || report.is_blocked => "Nothing can be applied.".to_owned(),
         false => format!("{}.", NO_CHANGES),
     };
     format!("## {state}: {}\n\n{outlook}{drift}\n\n", code(report.cluster))
 }
 
-/// What does not fit `limit` is left out of the details, and is counted.
-pub fn document(report: &Report<'_>, limit: usize) -> String {
-    let risks = report.plan.risks().into_iter().map(|(step, risk)| {
-        let cause = step.cause.map(|cause| format!(" ({})", cause.words())).unwrap_or_default();
-        format!("**{}** {}: {}{cause}", risk.danger.title(), code(&step.id), code(&risk.detail))
-    });
-    let mut text = summary(report);
-    let (mut omitted, room) = (0, limit.saturating_sub(1_000));
-    let notes = report.handover.iter().map(|note| format!("### To forward\n\n{}", fenced("text", note)));
-    let parts = [
-        messages("Errors", report.errors),
-        list("Look at these first", risks.collect()),
-        messages("Warnings", report.warnings),
-    ];
-    for part in parts.into_iter().chain(notes) {
-        if text.len() + part.len() <= room { text.push_str(&part) } else { omitted += 1 }
+fn phase_table(report: &Report<'_>) -> String {
+    let row = |(phase, counts): (Phase, [usize; 4])| {
+        format!("| {phase} | {} |\n", counts.map(|count| count.to_string()).join(" | "))
+    };
+    let rows: String = tally::by_phase(&report.preview.plan).into_iter().map(row).collect();
+    if rows.is_empty() {
+        rows
+    } else {
+        format!("| Phase | Create | Update | Replace | Delete |\n|---|--:|--:|--:|--:|\n{rows}")
     }
-    for phase in Phase::ALL {
-        let (steps, mut kept, mut size): (Vec<&Step>, _, _) =
-            (shown(report.plan, phase).collect(), Vec::new(), text.len());
-        for described in steps.iter().map(|step| describe(step)) {
-            // A fence is longer than the longest run of backticks inside it.
-            let cost = described.len() + 1 + 2 * backticks(&described, 0).len();
-            if size + cost <= room {
-                size += cost;
-                kept.push(described);
-            } else {
-                omitted += 1;
-            }
+}
+
+/// What an entry takes up in a fence, which is longer than the longest run of backticks inside it.
+fn cost(text: &str) -> usize {
+    text.len() + 1 + 2 * backticks(text, 0).len()
+}
+
+/// Each entry's text, within `room`. Every entry gets its first line before any gets its details.
+fn fitted(entries: &[Entry], mut room: usize) -> Vec<Option<String>> {
+    let mut take = |size: usize| room.checked_sub(size).map(|left| room = left).is_some();
+    let heads = entries.iter().map(|entry| head(entry) + if entry.lines.is_empty() { "" } else { "  …" });
+    let mut texts: Vec<Option<String>> = heads.map(|head| take(cost(&head)).then_some(head)).collect();
+    // What changes in an existing resource matters more than what a new one is made of.
+    let mut order: Vec<usize> = (0..entries.len()).collect();
+    order.sort_by_key(|position| entries[*position].action == Action::Create);
+    for position in order {
+        let whole = describe(&entries[position]);
+        if let Some(text) = &mut texts[position]
+            && take(cost(&whole).saturating_sub(cost(text)))
+        {
+            *text = whole;
         }
-        if !kept.is_empty() {
-            let open = if size - text.len() < 2_000 { " open" } else { "" };
-            let title = format!("<details{open}><summary>{phase} phase: {}</summary>", count(steps.len(), "resource"));
-            text.push_str(&format!("{title}\n\n{}</details>\n\n", fenced("diff", &kept.join("\n"))));
+    }
+    texts
+}
+
+/// What does not fit `limit` is left out, and is counted. The risks never are.
+pub fn document(report: &Report<'_>, limit: usize) -> String {
+    let risks = risks(report);
+    let mut text = summary(report);
+    let mut room = limit.saturating_sub(1_500 + text.len() + risks.len());
+    let mut omitted = 0;
+    let mut if_it_fits = |part: String| {
+        let fits = part.len() <= room;
+        if fits {
+            room -= part.len()
+        } else {
+            omitted += 1
+        }
+        if fits { part } else { String::new() }
+    };
+    text += &if_it_fits(messages("Errors", report.errors));
+    text += &risks;
+    text += &if_it_fits(messages("Warnings", report.warnings));
+    for note in report.handover {
+        text += &if_it_fits(format!("### To forward\n\n{}", fenced("text", note)));
+    }
+
+    let entries = entries(report.preview, report.detail);
+    let texts = fitted(&entries, room);
+    omitted += entries.iter().zip(&texts).filter(|(entry, text)| text.as_ref() != Some(&describe(entry))).count();
+    for phase in Phase::ALL {
+        let of_phase = entries.iter().zip(&texts).filter(|(entry, _)| entry.phase == phase);
+        let diff = of_phase.filter_map(|(_, text)| text.as_deref()).collect::<Vec<_>>().join("\n");
+        if !diff.is_empty() {
+            let open = if diff.len() < 4_000 { " open" } else { "" };
+            text +=
+                &format!("<details{open}><summary>{phase} phase</summary>\n\n{}</details>\n\n", fenced("diff", &diff));
         }
     }
     if omitted > 0 {
-        text.push_str(&format!(
-            "Left out for length: {}. The text and JSON outputs have all.\n",
-            count(omitted, "item")
-        ));
+        text +=
+            &format!("Left out for length: the details of {}. The JSON output has all.\n\n", count(omitted, "item"));
     }
-    text
+    text + &phase_table(report)
 }
 
 #[cfg(test)]

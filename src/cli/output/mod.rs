@@ -2,23 +2,28 @@
 
 mod console;
 mod difference;
+mod entries;
 pub mod events;
 pub mod github;
 pub mod graph;
 pub mod handover;
 mod html;
+mod inline;
 pub mod json;
 mod listing;
 pub mod markdown;
 mod progress;
 mod report;
+mod statements;
 pub mod step_summary;
 pub mod survey;
+mod tally;
 mod text;
 mod timeline;
 
 pub use console::{diagnostics, note, result, result_or_end};
 pub use difference::differences;
+pub use entries::Detail;
 pub use listing::{Format, applied_phases, print, print_manifests, row, table};
 pub use progress::Progress;
 pub use report::{NO_CHANGES, Report};

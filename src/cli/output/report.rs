@@ -1,7 +1,8 @@
 //! What the documents about a run are made from.
 
+use super::entries::Detail;
 use crate::diag::Diagnostics;
-use crate::plan::Plan;
+use crate::ops::preview::Preview;
 
 /// Scripts written for kops match this line.
 pub const NO_CHANGES: &str = "No changes need to be applied";
@@ -9,7 +10,8 @@ pub const NO_CHANGES: &str = "No changes need to be applied";
 /// How a run has gone.
 pub struct Report<'a> {
     pub cluster: &'a str,
-    pub plan: &'a Plan,
+    pub preview: &'a Preview,
+    pub detail: Detail,
     pub applied: bool,
     /// The planner or a guard would stop its apply.
     pub is_blocked: bool,

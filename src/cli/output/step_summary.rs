@@ -18,10 +18,9 @@ pub fn summarize(report: &Report<'_>) {
     if !is_active() {
         return;
     }
-    for (step, risk) in
-        report.plan.risks().into_iter().take(RISKS_SHOWN).filter(|_| !report.applied && !events::is_on())
-    {
-        print(&command("warning", &[("title", format!("{}: {}", risk.danger.title(), step.id))], &risk.detail));
+    for concern in report.preview.concerns.iter().take(RISKS_SHOWN).filter(|_| !report.applied && !events::is_on()) {
+        let title = format!("{}: {}", concern.risk.danger.title(), concern.subject);
+        print(&command("warning", &[("title", title)], &concern.risk.detail));
     }
     let Some(path) = variable("GITHUB_STEP_SUMMARY") else { return };
     let file = std::fs::OpenOptions::new().append(true).create(true).open(&path);

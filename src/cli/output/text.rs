@@ -1,9 +1,12 @@
-//! The plan as text: each resource that would change, field by field.
+//! The preview as text: what would change, and then its risks and a count by phase.
 
 use anstyle::{AnsiColor, Style};
 
-use super::difference::{self, Sign};
-use crate::plan::{Action, Cause, Plan, Step};
+use super::difference::Sign;
+use super::entries::{Detail, Entry, entries};
+use super::tally;
+use crate::ops::preview::Preview;
+use crate::plan::{Action, Cause};
 use crate::resource::Phase;
 
 const BOLD: Style = Style::new().bold();
@@ -12,35 +15,25 @@ const GREEN: Style = AnsiColor::Green.on_default();
 const YELLOW: Style = AnsiColor::Yellow.on_default();
 const RED: Style = AnsiColor::Red.on_default();
 
-/// The steps of a phase that have something to say.
-pub(super) fn shown(plan: &Plan, phase: Phase) -> impl Iterator<Item = &Step> {
-    let has_news = |step: &Step| !matches!(step.action, Action::Unchanged | Action::Ignore) || !step.note.is_empty();
-    plan.steps.iter().filter(move |step| step.phase == phase && has_news(step))
-}
-
-/// As in "1 to create, 0 to update, 0 to replace, 0 to delete, 40 unchanged".
-pub(super) fn counts(plan: &Plan) -> String {
-    let counts = Action::WRITES.map(|action| format!("{} to {}", plan.count(action), action.name()));
-    format!("{}, {} unchanged", counts.join(", "), plan.count(Action::Unchanged))
-}
-
-pub fn plan(plan: &Plan) -> String {
+pub fn plan(preview: &Preview, detail: Detail) -> String {
+    let entries = entries(preview, detail);
     let mut lines = Vec::new();
-    for phase in Phase::ALL {
-        for (position, step) in shown(plan, phase).enumerate() {
-            lines.extend((position == 0).then(|| format!("{BOLD}{phase} phase{BOLD:#}")));
-            describe(step, &mut lines);
+    for phase in Phase::ALL.into_iter().filter(|phase| entries.iter().any(|entry| entry.phase == *phase)) {
+        lines.push(format!("{BOLD}{phase} phase{BOLD:#}"));
+        for entry in entries.iter().filter(|entry| entry.phase == phase) {
+            describe(entry, &mut lines);
         }
-        lines.extend(lines.last().is_some_and(|last| !last.is_empty()).then(String::new));
+        lines.push(String::new());
     }
-    if plan.has_changes() {
-        lines.push(format!("{BOLD}Plan:{BOLD:#} {}.", counts(plan)));
+    if preview.plan.has_changes() {
+        add_risks(preview, &mut lines);
+        add_counts(preview, &mut lines);
     }
     lines.join("\n")
 }
 
-fn describe(step: &Step, lines: &mut Vec<String>) {
-    let (verb, style) = match step.action {
+fn describe(entry: &Entry, lines: &mut Vec<String>) {
+    let (verb, style) = match entry.action {
         Action::Create => ("+ create", GREEN),
         Action::Update => ("~ update", YELLOW),
         Action::Replace => ("± replace", RED),
@@ -49,19 +42,17 @@ fn describe(step: &Step, lines: &mut Vec<String>) {
         Action::Fail => ("x fail", RED),
         Action::Unchanged | Action::Ignore => ("  keep", DIM),
     };
-    let id = step.found.as_ref().map(|found| format!(" {}", found.id())).unwrap_or_default();
-    let note = if step.note.is_empty() { String::new() } else { format!(": {}", step.note) };
-    // That something new is asked for by the manifest goes without saying.
-    let cause = match step.cause.filter(|cause| step.found.is_some() || *cause != Cause::Manifest) {
-        Some(cause @ (Cause::Drift | Cause::Both)) => format!("  {YELLOW}[{}]{YELLOW:#}", cause.words()),
-        Some(cause) => format!("  {DIM}[{}]{DIM:#}", cause.words()),
-        None => String::new(),
-    };
-    lines.push(format!(
-        "  {style}{verb}{style:#} {BOLD}{}{BOLD:#} {DIM}({}{id}){DIM:#}{note}{cause}",
-        step.id, step.schema.kind
-    ));
-    for line in difference::of_step(step) {
+    let mut head = format!("  {style}{verb}{style:#} {BOLD}{}{BOLD:#}{DIM}{}{DIM:#}", entry.title, entry.brackets());
+    if !entry.notes.is_empty() {
+        head += &format!(": {}", entry.notes.join("; "));
+    }
+    if !entry.causes.is_empty() {
+        let has_drifted = entry.causes.iter().any(|cause| matches!(cause, Cause::Drift | Cause::Both));
+        let style = if has_drifted { YELLOW } else { DIM };
+        head += &format!("  {style}[{}]{style:#}", entry.cause_words());
+    }
+    lines.push(head);
+    for line in &entry.lines {
         let style = match line.sign {
             Sign::Field | Sign::Changed => Style::new(),
             Sign::Added => GREEN,
@@ -70,5 +61,24 @@ fn describe(step: &Step, lines: &mut Vec<String>) {
         };
         let remark = if line.remark.is_empty() { String::new() } else { format!("  {RED}({}){RED:#}", line.remark) };
         lines.push(format!("      {style}{}{style:#}{remark}", line.plain()));
+    }
+}
+
+fn add_risks(preview: &Preview, lines: &mut Vec<String>) {
+    let risks = tally::risk_lines(preview);
+    let finding = if risks.is_empty() { " none found" } else { "" };
+    lines.push(format!("{BOLD}Risks:{BOLD:#}{finding}"));
+    let width = risks.iter().map(|risk| risk.title.len()).max().unwrap_or_default();
+    for risk in risks {
+        lines.push(format!("  {RED}{:width$}{RED:#}  {}: {}", risk.title, risk.subjects, risk.detail));
+    }
+}
+
+fn add_counts(preview: &Preview, lines: &mut Vec<String>) {
+    lines.push(format!("{BOLD}Plan:{BOLD:#} {}.", tally::counts(preview)));
+    for (phase, counts) in tally::by_phase(&preview.plan) {
+        let counted = Action::WRITES.iter().zip(counts).filter(|(_, count)| *count > 0);
+        let words: Vec<String> = counted.map(|(action, count)| format!("{count} to {}", action.name())).collect();
+        lines.push(format!("  {phase:7}  {}", words.join(", ")));
     }
 }

@@ -5,6 +5,7 @@ mod clients;
 mod compute;
 mod dns;
 mod ec2;
+mod escalation;
 mod events;
 mod fault;
 mod iam;

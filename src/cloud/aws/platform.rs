@@ -87,6 +87,10 @@ impl Connection for Aws {
         Box::new(Groups { aws: self, owner })
     }
 
+    async fn read_file(&self, bucket: &str, key: &str) -> Outcome<Option<String>> {
+        super::storage::object::read_text(self, bucket, key).await
+    }
+
     async fn preflight(&self, inspection: &Inspection<'_>) -> Diagnostics {
         preflight::check(self, inspection).await
     }

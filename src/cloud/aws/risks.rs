@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use super::escalation;
 use super::network::rules::Rule;
 use crate::resource::compare::{Change, canonical_policy};
 use crate::resource::{Danger, Risk};
+use crate::roll::USER_DATA;
 use crate::value::{Map, Value, field};
 
 /// How many names a detail lists.
 const SHOWN: usize = 6;
 
 fn listing(names: impl IntoIterator<Item = String>) -> String {
-    let names: Vec<String> = names.into_iter().collect();
-    let more = if names.len() > SHOWN { format!(" and {} more", names.len() - SHOWN) } else { String::new() };
-    format!("{}{more}", names[..names.len().min(SHOWN)].join(", "))
+    crate::names::listing(names, SHOWN)
 }
 
 fn added(change: &Change) -> impl Iterator<Item = &Value> {
@@ -70,35 +70,79 @@ impl Right {
     }
 }
 
+/// Those of `these` with the given effect that `others` do not cover.
+fn uncovered<'a>(these: &'a [Right], others: &'a [Right], is_allowed: bool) -> impl Iterator<Item = &'a Right> {
+    these.iter().filter(move |right| right.is_allowed == is_allowed && !others.iter().any(|other| other.covers(right)))
+}
+
 fn widening(change: &Change) -> Vec<String> {
     let (old, new) = (rights(&change.from), rights(&change.to));
-    let uncovered = |these: &[Right], others: &[Right], is_allowed: bool, verb: &str| {
-        let only = these
-            .iter()
-            .filter(|right| right.is_allowed == is_allowed && !others.iter().any(|other| other.covers(right)));
-        let names: BTreeSet<String> = only.map(Right::describe).collect();
+    let sentence = |rights: Vec<&Right>, verb: &str| {
+        let names: BTreeSet<String> = rights.into_iter().map(Right::describe).collect();
         (!names.is_empty()).then(|| format!("{} {verb} {}", change.field, listing(names)))
     };
-    [uncovered(&new, &old, true, "now allows"), uncovered(&old, &new, false, "no longer denies")]
-        .into_iter()
-        .flatten()
-        .collect()
+    let allowed = sentence(uncovered(&new, &old, true).collect(), "now allows");
+    let undenied = sentence(uncovered(&old, &new, false).collect(), "no longer denies");
+    allowed.into_iter().chain(undenied).collect()
+}
+
+/// One for each wildcard and each way to escalate that the change adds. None is ever left out for length.
+fn escalations(change: &Change) -> BTreeSet<String> {
+    let (old, new) = (rights(&change.from), rights(&change.to));
+    let describe = |right: &Right| {
+        let condition = if right.condition.as_str() == Some("*") { "" } else { ", under a condition" };
+        if change.field == "trust" {
+            let is_anyone =
+                right.rest.contains_key("NotPrincipal") || escalation::is_anyone(field(&right.rest, "Principal"));
+            return is_anyone.then(|| format!("anyone may assume the role{condition}"));
+        }
+        let (action, danger) = match right.rest.get("NotAction") {
+            Some(excepted) => (format!("every action but {excepted}"), "a wildcard"),
+            None => (right.action.clone(), escalation::of_action(&right.action)?),
+        };
+        Some(format!("allows {action} on {}{condition}: {danger}", right.resource))
+    };
+    uncovered(&new, &old, true).filter_map(describe).collect()
+}
+
+fn of_new_role(changes: &[Change]) -> Option<String> {
+    let policies = changes.iter().filter(|change| ["policy", "additional_policy"].contains(&change.field.as_str()));
+    let allowed = policies.flat_map(|change| rights(&change.to)).filter(|right| right.is_allowed);
+    let actions: BTreeSet<String> = allowed.map(|right| right.action).collect();
+    if actions.iter().any(|action| escalation::is_everything(action)) {
+        return Some("a new role, with a wildcard for all actions".to_owned());
+    }
+    let (patterns, named): (Vec<String>, Vec<String>) =
+        actions.into_iter().partition(|action| escalation::is_pattern(action));
+    let parts = [(named.len(), "action"), (patterns.len(), "wildcard")].into_iter().filter(|(number, _)| *number > 0);
+    let parts: Vec<String> = parts.map(|(number, noun)| crate::names::count(number, noun)).collect();
+    (!parts.is_empty()).then(|| format!("a new role, with {}", parts.join(" and ")))
 }
 
 pub fn of_role(changes: &[Change], is_new: bool) -> Vec<Risk> {
-    let details = changes.iter().flat_map(|change| match change.field.as_str() {
-        "trust" if is_new => Vec::new(),
-        "policy" if is_new => {
-            let actions: BTreeSet<String> =
-                rights(&change.to).into_iter().filter(|right| right.is_allowed).map(|right| right.action).collect();
-            vec![format!("a new role, with {}", crate::names::count(actions.len(), "action"))]
+    let mut wider = Vec::from_iter(of_new_role(changes).filter(|_| is_new));
+    let mut escalating = BTreeSet::new();
+    for change in changes {
+        match change.field.as_str() {
+            "trust" | "policy" | "additional_policy" => {
+                escalating.extend(escalations(change));
+                // What the manifest adds to a new role is spelt out; prov's own part is only counted.
+                if !is_new || change.field == "additional_policy" {
+                    wider.extend(widening(change));
+                }
+            }
+            "attached_policies" => {
+                wider.extend(added(change).map(|arn| format!("attaches {arn}")));
+                escalating.extend(added(change).filter_map(|arn| escalation::of_managed_policy(arn.as_str()?)));
+            }
+            "permissions_boundary" if !change.from.is_empty() => {
+                wider.push(format!("its boundary is no longer {}", change.from))
+            }
+            _ => {}
         }
-        "trust" | "policy" | "additional_policy" => widening(change),
-        "attached_policies" => added(change).map(|arn| format!("attaches {arn}")).collect(),
-        "permissions_boundary" if !change.from.is_empty() => vec![format!("its boundary is no longer {}", change.from)],
-        _ => Vec::new(),
-    });
-    details.map(|detail| Danger::WiderRights.because(detail)).collect()
+    }
+    let escalating = escalating.into_iter().map(|detail| Danger::Escalation.because(detail));
+    wider.into_iter().map(|detail| Danger::WiderRights.because(detail)).chain(escalating).collect()
 }
 
 pub fn of_profile(changes: &[Change], is_new: bool) -> Vec<Risk> {
@@ -132,7 +176,7 @@ fn roll(changes: &[Change], is_new: bool, reaches_machines: impl Fn(&Change) -> 
     let fields: Vec<String> = changes
         .iter()
         .filter(|change| !is_new && reaches_machines(change))
-        .map(|change| change.field.clone())
+        .map(|change| if change.field == USER_DATA { "boot configuration".to_owned() } else { change.field.clone() })
         .collect();
     Vec::from_iter(
         (!fields.is_empty())
@@ -172,6 +216,35 @@ mod tests {
     fn wider(from: Json, to: Json) -> Vec<String> {
         let [from, to] = [from, to].map(|statement| json!({"Statement": statement}).into());
         widening(&Change { field: "policy".into(), from, to, effect: OnChange::Update })
+    }
+
+    fn of_new(field: &str, value: Json) -> Vec<String> {
+        let change = Change { field: field.into(), from: Value::Null, to: value.into(), effect: OnChange::Update };
+        of_role(&[change], true).into_iter().map(|risk| format!("{}: {}", risk.danger.title(), risk.detail)).collect()
+    }
+
+    #[test]
+    fn a_new_role_names_its_wildcards_and_ways_to_escalate() {
+        let policy = |actions: Json| json!({"Statement": [{"Effect": "Allow", "Action": actions, "Resource": "*"}]});
+        assert_eq!(
+            of_new("policy", policy(json!("*"))),
+            [
+                "Wider IAM: a new role, with a wildcard for all actions",
+                "IAM escalation: allows * on *: a wildcard for all actions, as an administrator has"
+            ]
+        );
+        assert_eq!(
+            of_new("policy", policy(json!(["IAM:passrole", "iam:Put*", "s3:*", "ec2:Describe*", "ec2:RunInstances"]))),
+            [
+                "Wider IAM: a new role, with 2 actions and 3 wildcards",
+                "IAM escalation: allows IAM:passrole on *: a way to escalate its privileges",
+                "IAM escalation: allows iam:Put* on *: a wildcard that includes ways to escalate its privileges",
+                "IAM escalation: allows s3:* on *: a wildcard",
+            ]
+        );
+        let trust = json!({"Statement": {"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"AWS": "*"}}});
+        assert_eq!(of_new("trust", trust), ["IAM escalation: anyone may assume the role"]);
+        assert_eq!(of_new("attached_policies", json!(["arn:aws:iam::aws:policy/AdministratorAccess"])).len(), 2);
     }
 
     #[test]

@@ -75,6 +75,11 @@ impl Connection for Gce {
         Box::new(Groups { gce: self, owner })
     }
 
+    async fn read_file(&self, bucket: &str, key: &str) -> Outcome<Option<String>> {
+        let file = super::storage::download(self, bucket, key).await?;
+        Ok(file.map(|(bytes, _)| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
     async fn preflight(&self, inspection: &Inspection<'_>) -> Diagnostics {
         rights::preflight(self, inspection).await
     }

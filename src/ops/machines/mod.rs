@@ -2,6 +2,7 @@
 
 pub mod access;
 mod karpenter;
+mod outdated;
 pub mod snapshots;
 mod survey;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{access, karpenter};
+use super::{access, karpenter, outdated};
 use crate::cloud::Connection;
 use crate::diag::{Diagnostic, suggest};
 use crate::exec::{Runner, Timing};
@@ -86,7 +86,9 @@ impl Survey {
         }
         let cloud = access::connect(&record, access::role(&record, identity, writes).as_deref()).await?;
         let runner = Runner::new(Timing::default(), interrupt.clone());
-        let pools = runner.retry_past_lag("machines", async || cloud.fleet(record.owner()).pools().await, drop).await?;
+        let mut pools =
+            runner.retry_past_lag("machines", async || cloud.fleet(record.owner()).pools().await, drop).await?;
+        outdated::name_settings(&*cloud, record.owner(), &mut pools).await;
         let pool_of = |group: &GroupSpec| pools.iter().find(|pool| pool.name == group.name).cloned();
         let slots = || groups.iter().filter(|group| group.is(GroupRole::ControlPlane));
         let targets = groups.iter().filter(|group| selection.takes(group)).filter_map(|group| {

@@ -1,6 +1,7 @@
 //! One run of an update or a delete: observe, plan, and if asked, apply.
 
 mod apply;
+mod boot_files;
 mod charts;
 mod checksums;
 mod download;

@@ -22,6 +22,8 @@ pub fn resolve(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
     resolve_dns_address(cluster, report);
     check_sources(cluster, report);
     resolve_extras(&mut cluster.file_assets, &mut cluster.hooks, &cluster.sysctl_parameters, "cluster", report);
+    let addons = cluster.prov.addons.keys().chain(cluster.prov.charts.keys()).map(String::as_str);
+    check_sensitive(&cluster.prov.sensitive, names_of(&cluster.file_assets, &cluster.hooks).chain(addons), report);
 
     let ports = cluster.kube_api_server.0.get("flags").and_then(|flags| flags["service-node-port-range"].as_str());
     let is_range =
@@ -53,6 +55,7 @@ pub fn resolve(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
 pub fn resolve_group(group: &mut GroupSpec, report: &mut Report<'_>) {
     translated("kubelet", group.kubelet.translate(), report);
     resolve_extras(&mut group.file_assets, &mut group.hooks, &group.sysctl_parameters, "group", report);
+    check_sensitive(&group.prov.sensitive, names_of(&group.file_assets, &group.hooks), report);
     let is_configured = !(group.kubelet.0.is_empty() && group.file_assets.is_empty() && group.hooks.is_empty());
     if group.is(GroupRole::Bastion)
         && (is_configured
@@ -63,6 +66,26 @@ pub fn resolve_group(group: &mut GroupSpec, report: &mut Report<'_>) {
         let message =
             "a bastion takes no `kubelet`, `fileAssets`, `hooks`, `sysctlParameters`, `packages` or `updatePolicy`";
         report.unsupported("role", message, "use `additionalUserData`", "they have no effect");
+    }
+}
+
+/// A file goes by its name or its path, and a hook with or without `.service`.
+fn names_of<'a>(files: &'a [FileAsset], hooks: &'a [Hook]) -> impl Iterator<Item = &'a str> {
+    let of_files = files.iter().flat_map(|file| [file.name.as_str(), file.path.as_deref().unwrap_or_default()]);
+    let of_hooks = hooks.iter().flat_map(|hook| [hook.name.strip_suffix(".service").unwrap_or_default(), &hook.name]);
+    of_files.chain(of_hooks).filter(|name| !name.is_empty())
+}
+
+/// A misspelt name would hide nothing, so it stops the run before a preview is printed.
+fn check_sensitive<'a>(marks: &[String], names: impl Iterator<Item = &'a str>, report: &mut Report<'_>) {
+    let names: Vec<&str> = names.collect();
+    for (position, mark) in marks.iter().enumerate().filter(|(_, mark)| !names.contains(&mark.as_str())) {
+        let help = match crate::diag::nearest(mark, names.iter().copied()) {
+            Some(name) => format!("did you mean `{name}`?"),
+            None => "list it in the same manifest as what it names, or remove it".to_owned(),
+        };
+        let message = format!("this manifest has no file, hook, addon or chart `{mark}`");
+        report.error(&format!("prov.sensitive.{position}"), message, help);
     }
 }
 

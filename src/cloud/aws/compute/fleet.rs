@@ -6,12 +6,12 @@ use aws_sdk_autoscaling::types as scaling;
 use aws_sdk_ec2::types::{Filter, Instance, InstanceStateName, LaunchTemplateVersion, ResourceType};
 
 use super::autoscaling_group::{self, AutoscalingGroup};
-use super::{image, launch_template, stamp};
+use super::{image, launch_template, stamp, template_data};
 use crate::cloud::aws::ec2::{self, PAGE};
 use crate::cloud::aws::karpenter;
 use crate::cloud::aws::kind::prelude::*;
 use crate::resource::Owner;
-use crate::roll::{Fleet, Machine, MachineState, Pool};
+use crate::roll::{Fleet, Launched, Machine, MachineState, Pool};
 
 /// Holds the name of the group that a roll took the machine out of. One that someone else detached is left alone.
 const DETACHED_TAG: &str = "prov/detached";
@@ -202,6 +202,24 @@ impl Fleet for Groups<'_> {
 
     async fn karpenter_pools(&self, stamps: &BTreeMap<String, String>) -> Outcome<Vec<Pool>> {
         karpenter::pools(self.aws, &self.owner.name, stamps).await
+    }
+
+    /// An instance's own user data takes a permission and a call more. The version with its stamp has the same.
+    async fn user_data(&self, pool: &Pool) -> Outcome<Launched> {
+        let group = autoscaling_group::read(&self.current(pool).await?, &self.owner.name).resource;
+        let call = self.aws.ec2.describe_launch_template_versions().launch_template_id(&group.launch_template);
+        let versions = async { Ok(call.into_paginator().items().send().try_collect().await?) };
+        let (versions, instances) = try_join!(versions, instances(self.aws, [with_id(&self.owner.id)]))?;
+        let user_data =
+            |version: &LaunchTemplateVersion| Some(template_data::read(version.launch_template_data()?).user_data);
+        let by_stamp: HashMap<String, &LaunchTemplateVersion> =
+            versions.iter().filter_map(|version| Some((launched_tags(version).remove(stamp::TAG)?, version))).collect();
+        let by_machine = instances.iter().filter_map(|instance| {
+            let version = by_stamp.get(ec2::tags(instance.tags()).get(stamp::TAG)?)?;
+            Some((text(instance.instance_id()), user_data(version)?))
+        });
+        let latest = versions.iter().max_by_key(|version| version.version_number);
+        Ok(Launched { current: latest.and_then(user_data).unwrap_or_default(), by_machine: by_machine.collect() })
     }
 
     async fn withdrawn_image(&self, pool: &Pool) -> Outcome<Option<String>> {

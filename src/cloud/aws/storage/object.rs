@@ -112,6 +112,12 @@ async fn download(client: &aws_sdk_s3::Client, object: &Object) -> Outcome<Optio
     Ok(Some((Receipt { etag, digest: digest(&content), claim: metadata.remove(CLAIM), kms_key }, content)))
 }
 
+pub(in crate::cloud::aws) async fn read_text(aws: &Aws, bucket: &str, key: &str) -> Outcome<Option<String>> {
+    let Some(client) = aws.s3_if_exists(bucket).await? else { return Ok(None) };
+    let object = Object { bucket: bucket.to_owned(), path: key.to_owned(), ..Object::default() };
+    Ok(download(&client, &object).await?.map(|(_, text)| text))
+}
+
 /// The objects of a folder whose paths start with `start`.
 async fn read_folder(
     aws: &Aws,

@@ -8,7 +8,7 @@ use super::manager::{Manager, Note, is_leaving, launched};
 use super::template::{self, STAMP_KEY};
 use crate::cloud::gce::kind::prelude::*;
 use crate::resource::Owner;
-use crate::roll::{Fleet, Machine, MachineState, Pool};
+use crate::roll::{Fleet, Launched, Machine, MachineState, Pool};
 
 const VERSION_KEY: &str = "kubernetes-version";
 /// Ends the id that stands for a machine which a roll has deleted and not yet replaced.
@@ -113,6 +113,19 @@ impl Fleet for Groups<'_> {
             pool.machines.extend(short.map(|_| vacancy(&manager)));
         }
         Ok(pools.into_values().collect())
+    }
+
+    async fn user_data(&self, pool: &Pool) -> Outcome<Launched> {
+        let user_data =
+            |machine: &Json| template::metadata(machine).remove(template::USER_DATA_KEY).unwrap_or_default();
+        let managers = self.managers().await?;
+        let Some((_, manager)) = managers.iter().find(|(name, _)| *name == pool.name) else {
+            return Ok(Launched::default());
+        };
+        let template = self.gce.fetch(&manager.resource["instanceTemplate"].path()).await?;
+        let instances = launched(self.gce, &self.owner.id).await?;
+        let by_machine = instances.values().map(|instance| (instance["name"].text(), user_data(instance))).collect();
+        Ok(Launched { current: user_data(&template["properties"]), by_machine })
     }
 
     /// The machine stays in its group, which grows by one in the same write that notes why.
