@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 use serde::Serialize;
 
+use super::secrets::holds_secret;
 use super::{Hidden, Settings, documents};
 use crate::value::{Map, Value};
 
@@ -57,7 +58,7 @@ pub fn read(text: &str, is_sensitive: bool) -> Addon {
             let earlier = documents[..position].iter().filter(|other| other.at("kind") == document.at("kind")).count();
             addon.add_own_document(document, earlier, &mut published);
         } else if *document.at("kind") == Value::Null {
-            addon.settings.add("settings", "", document);
+            addon.settings.add("groups", "", document);
         } else {
             addon.objects.push(add_object(&mut addon.settings, document));
         }
@@ -71,6 +72,12 @@ pub fn read(text: &str, is_sensitive: bool) -> Addon {
         addon.settings.hide_all(Hidden::Sensitive);
     }
     addon
+}
+
+/// Whether an addon's whole text must be hidden. That has its comments too, which are in no setting.
+pub fn text_holds_secret(text: &str, is_sensitive: bool) -> bool {
+    let mut comments = text.lines().filter_map(|line| line.split_once('#'));
+    read(text, is_sensitive).settings.holds_secret() || comments.any(|(_, comment)| holds_secret(comment))
 }
 
 /// Returns the part that it goes by.
@@ -107,8 +114,28 @@ impl Addon {
             let addresses = addresses.into_iter().chain(downloads.at("pull").items().iter().cloned());
             self.settings.add_download(&part, key, addresses.collect::<Vec<_>>().into(), downloads.clone());
         }
+        let mut kustomization =
+            rest.remove("kustomization").and_then(|found| found.as_map().cloned()).unwrap_or_default();
+        for patch in kustomization.remove("patches").unwrap_or_default().items() {
+            self.add_patch(patch);
+        }
+        rest.extend(kustomization);
         if !rest.is_empty() {
             self.settings.add(&part, "", &rest.into());
+        }
+    }
+
+    /// A patch goes by the object that it changes. It is a part of that object, or else a list of operations.
+    fn add_patch(&mut self, patch: &Value) {
+        let text = patch.at("patch");
+        let parsed = documents(&text.to_string()).and_then(|mut documents| documents.pop());
+        let target = patch.at("target");
+        match parsed {
+            Some(object) if *target == Value::Null => _ = add_object(&mut self.settings, &object),
+            _ => {
+                let words: Vec<String> = children(target).map(ToString::to_string).collect();
+                self.settings.add(&words.join(" "), "patch", text);
+            }
         }
     }
 }

@@ -61,9 +61,10 @@ fn add_known_file(settings: &mut Settings, path: &str, text: &str, sensitive: &S
             settings.add("containerd", "", &table);
         }
         "/etc/sysctl.d/99-prov.conf" => {
-            for (name, value) in text.lines().filter_map(|line| line.split_once('=')) {
-                settings.add("sysctl", name.trim(), &value.trim().into());
-            }
+            // Of two lines for one name, the later counts.
+            let pairs = text.lines().filter_map(|line| line.split_once('='));
+            let values: Map = pairs.map(|(name, value)| (name.trim().to_owned(), value.trim().into())).collect();
+            settings.add("sysctl", "", &values.into());
         }
         _ => {
             let component = path.strip_prefix("/etc/prov/")?.strip_suffix(".yaml")?;
@@ -156,7 +157,9 @@ fn add_program(settings: &mut Settings, program: &Value) {
 fn add_hook(settings: &mut Settings, hook: &Value, sensitive: &Sensitive) {
     let unit = hook.at("unit").to_string();
     let part = format!("hook {unit}");
-    settings.add(&part, "disabled", hook.at("disabled"));
+    if !hook.at("disabled").is_empty() {
+        settings.add(&part, "disabled", hook.at("disabled"));
+    }
     let mut container = hook.at("container").as_map().cloned().unwrap_or_default();
     for (name, value) in container.remove("environment").unwrap_or_default().as_map().into_iter().flatten() {
         settings.add_hidden(&part, &format!("execContainer.environment.{name}"), value, Hidden::Secret);

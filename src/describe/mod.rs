@@ -1,17 +1,18 @@
 //! Reads the files that machines and the control plane are given as named settings, which a reviewer can compare.
 //!
-//! Everything here is pure. A value leaves this module only through [`Settings`], which keeps secrets back.
+//! Everything here is pure. A setting leaves this module only through [`Settings`], which keeps secrets back.
 
 pub mod addon;
 pub mod boot;
 mod secrets;
 mod sensitive;
 mod settings;
+mod spec;
 pub mod user_data;
 
-pub use secrets::holds_secret;
 pub use sensitive::Sensitive;
 pub use settings::{Hidden, SettingChange, Settings};
+pub use spec::without_secrets;
 
 use crate::value::Value;
 

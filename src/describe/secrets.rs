@@ -110,7 +110,7 @@ fn assigns_secret(text: &str) -> bool {
 }
 
 /// Whether a text looks as if it held a credential.
-pub fn holds_secret(text: &str) -> bool {
+pub(super) fn holds_secret(text: &str) -> bool {
     CREDENTIAL.as_ref().is_none_or(|pattern| pattern.is_match(text)) || assigns_secret(text)
 }
 

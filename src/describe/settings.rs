@@ -13,7 +13,7 @@ const NOT_SHOWN: &str = "(not shown)";
 /// The setting that holds a file's text.
 pub(super) const CONTENT: &str = "content";
 /// The fields that tell the items of a list apart, the best first.
-const ITEM_KEYS: [&str; 5] = ["name", "device", "deviceName", "cluster", "key"];
+const ITEM_KEYS: [&str; 5] = ["name", "cluster", "device", "deviceName", "key"];
 
 /// Why a value is not shown.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, schemars::JsonSchema)]
@@ -114,8 +114,15 @@ impl Setting {
 pub struct Settings(BTreeMap<(String, String), Setting>);
 
 impl Settings {
+    /// A second value with one name, as from two patches to one object, is numbered so that neither is lost.
     fn insert(&mut self, part: &str, name: &str, setting: Setting) {
-        self.0.insert((part.to_owned(), name.to_owned()), setting);
+        let mut key = (part.to_owned(), name.to_owned());
+        let mut number = 1;
+        while self.0.contains_key(&key) {
+            number += 1;
+            key.1 = format!("{name} ({number})");
+        }
+        self.0.insert(key, setting);
     }
 
     pub fn add_hidden(&mut self, part: &str, name: &str, value: &Value, why: Hidden) {

@@ -1,5 +1,6 @@
 use serde_json::{Value as Json, json};
 
+use super::secrets::holds_secret;
 use super::*;
 
 fn cloud_config(files: &[(&str, &str)]) -> Settings {

@@ -36,7 +36,7 @@ impl Danger {
         match self {
             Self::Deletion => "Deleted",
             Self::Replacement => "Replaced",
-            Self::Escalation => "IAM escalation",
+            Self::Escalation => "Dangerous IAM",
             Self::Lockout => "API closed",
             Self::WeakerSecurity => "Less secure",
             Self::FewerBackups => "Fewer backups",

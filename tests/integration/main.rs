@@ -28,6 +28,7 @@ mod pipelines;
 mod plugins;
 mod pod_networks;
 mod preflight;
+mod previews;
 mod refusals;
 mod releases;
 mod reviewed_rolls;

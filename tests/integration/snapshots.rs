@@ -5,16 +5,25 @@ use regex_lite::Regex;
 use crate::support::*;
 
 /// Patterns for what differs from run to run, and what stands in for each.
-const VARYING: [(&str, &str); 7] = [
+const VARYING: [(&str, &str); 8] = [
     // Tasks end in any order.
     (r"(?m)^\[\d+/\d+\] .*\n", ""),
     (r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "[uuid]"),
     (r"\b([a-z]+)-[0-9a-f]{8,17}\b", "$1-[id]"),
     (r"[0-9a-f]{12,}", "[hash]"),
+    // A boot file's size changes with every edit to the agent.
+    (r"\(\d+ bytes", "([size] bytes"),
     (r"\d{4}-\d\d-\d\dT[\d:]+Z", "[time]"),
     (r"unknown@\S+ *", "[author]  "),
     (r"\bBY +", "BY  "),
 ];
+
+pub fn masked(text: &str) -> String {
+    let mask = |text: String, (pattern, stand_in): (&str, &str)| {
+        Regex::new(pattern).unwrap().replace_all(&text, stand_in).into_owned()
+    };
+    VARYING.into_iter().fold(text.to_owned(), mask)
+}
 
 struct Transcript {
     world: World,
@@ -33,10 +42,7 @@ impl Transcript {
 
     /// All that has run since the last call.
     fn take(&mut self) -> String {
-        let mask = |text: String, (pattern, stand_in): (&str, &str)| {
-            Regex::new(pattern).unwrap().replace_all(&text, stand_in).into_owned()
-        };
-        VARYING.into_iter().fold(std::mem::take(&mut self.text), mask)
+        masked(&std::mem::take(&mut self.text))
     }
 }
 

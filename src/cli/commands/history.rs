@@ -5,6 +5,7 @@ use crate::cli::ending::{Ending, Success};
 use crate::cli::global::Global;
 use crate::cli::output;
 use crate::cli::output::{Format, print, row};
+use crate::describe::{Sensitive, without_secrets};
 use crate::diag::Diagnostics;
 use crate::ops::load_stored;
 use crate::record::{ClusterRecord, Revision, RevisionContent, RevisionStatus};
@@ -12,7 +13,7 @@ use crate::resource::compare::digest;
 use crate::store::Store;
 use crate::value::{Map, Value, field};
 
-/// The fields whose values previews do not show either.
+/// The fields that often hold secrets, and whose changes a preview shows better.
 const PRIVATE: [&str; 4] = ["command", "content", "environment", "manifest"];
 
 #[derive(Subcommand)]
@@ -61,8 +62,17 @@ fn public(value: &Value, is_address: bool) -> Value {
     }
 }
 
-fn configuration(content: &RevisionContent) -> Value {
-    let mut all = public(&content.spec, false).as_map().cloned().unwrap_or_default();
+/// Each revision as it may be shown. What one of them marks as sensitive is hidden in all.
+fn configurations<const N: usize>(contents: [RevisionContent; N]) -> [Value; N] {
+    let mut sensitive = Sensitive::default();
+    for content in &contents {
+        sensitive.add(&content.spec);
+    }
+    contents.map(|content| configuration(&content, &sensitive))
+}
+
+fn configuration(content: &RevisionContent, sensitive: &Sensitive) -> Value {
+    let mut all = without_secrets(&public(&content.spec, false), sensitive).as_map().cloned().unwrap_or_default();
     let named = field(&all, "groups")
         .items()
         .iter()
@@ -133,11 +143,10 @@ impl History {
         let Self::Cluster(command) = self;
         let (store, record) = global.stored(command.cluster.as_ref()).await?;
         let record = with_true_status(&store, record).await?;
-        let load =
-            async |number: u64| store.load_revision(&record, number).await.map(|content| configuration(&content));
+        let load = async |number: u64| store.load_revision(&record, number).await;
         match (command.revision, &command.compare[..]) {
             (Some(number), _) => {
-                let configuration = Some(load(number).await?);
+                let [configuration] = configurations([load(number).await?]).map(Some);
                 let shown = entries(&record).filter(|entry| entry.revision.number == number);
                 let shown: Vec<Entry<'_>> =
                     shown.map(|entry| Entry { configuration: configuration.clone(), ..entry }).collect();
@@ -158,7 +167,8 @@ impl History {
                 if rest.len() > 1 {
                     return Err(crate::diag::Diagnostic::error("--compare takes two revisions at most").into());
                 }
-                let lines = output::differences(&load(*from).await?, &load(to).await?);
+                let [old, new] = configurations([load(*from).await?, load(to).await?]);
+                let lines = output::differences(&old, &new);
                 let text = if lines.is_empty() {
                     format!("Revisions {from} and {to} have the same spec and overlays.")
                 } else {

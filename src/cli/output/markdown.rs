@@ -104,7 +104,8 @@ fn summary(report: &Report<'_>) -> String {
         false if has_failed || report.is_blocked => "Nothing can be applied.".to_owned(),
         false => format!("{}.", NO_CHANGES),
     };
-    format!("## {state}: {}\n\n{outlook}{drift}\n\n", code(report.cluster))
+    let note = tally::replacement_note(report.preview).map(|note| format!(" {note}")).unwrap_or_default();
+    format!("## {state}: {}\n\n{outlook}{note}{drift}\n\n", code(report.cluster))
 }
 
 fn phase_table(report: &Report<'_>) -> String {

@@ -3,7 +3,7 @@
 use super::inline::visible;
 use crate::ops::preview::{Concern, Preview};
 use crate::plan::{Action, Plan};
-use crate::resource::Phase;
+use crate::resource::{Danger, Phase};
 
 /// As in "1 to create, 0 to update, 0 to replace, 0 to delete, 40 unchanged, 2 looked up".
 pub fn counts(preview: &Preview) -> String {
@@ -19,6 +19,15 @@ pub fn by_phase(plan: &Plan) -> Vec<(Phase, [usize; 4])> {
     let count = |phase, action| plan.steps.iter().filter(|step| step.phase == phase && step.action == action).count();
     let all = Phase::ALL.map(|phase| (phase, Action::WRITES.map(|action| count(phase, action))));
     all.into_iter().filter(|(_, counts)| counts.iter().any(|count| *count > 0)).collect()
+}
+
+/// A changed boot file or template of GCE counts as replaced, although its entry says `update`.
+pub fn replacement_note(preview: &Preview) -> Option<&'static str> {
+    let steps = preview.plan.steps.iter().zip(&preview.step_risks);
+    let mut replaced = steps.filter(|(step, _)| step.action == Action::Replace).peekable();
+    let is_routine = replaced.peek().is_some()
+        && replaced.all(|(_, risks)| risks.iter().all(|risk| risk.danger != Danger::Replacement));
+    (preview.is_cluster && is_routine).then_some("What is replaced is only what new machines start from.")
 }
 
 /// A risk, with all that have it. Its texts hold no control character.

@@ -81,4 +81,5 @@ fn add_counts(preview: &Preview, lines: &mut Vec<String>) {
         let words: Vec<String> = counted.map(|(action, count)| format!("{count} to {}", action.name())).collect();
         lines.push(format!("  {phase:7}  {}", words.join(", ")));
     }
+    lines.extend(tally::replacement_note(preview).map(|note| format!("  {DIM}{note}{DIM:#}")));
 }

@@ -230,20 +230,20 @@ mod tests {
             of_new("policy", policy(json!("*"))),
             [
                 "Wider IAM: a new role, with a wildcard for all actions",
-                "IAM escalation: allows * on *: a wildcard for all actions, as an administrator has"
+                "Dangerous IAM: allows * on *: a wildcard for all actions, as an administrator has"
             ]
         );
         assert_eq!(
             of_new("policy", policy(json!(["IAM:passrole", "iam:Put*", "s3:*", "ec2:Describe*", "ec2:RunInstances"]))),
             [
                 "Wider IAM: a new role, with 2 actions and 3 wildcards",
-                "IAM escalation: allows IAM:passrole on *: a way to escalate its privileges",
-                "IAM escalation: allows iam:Put* on *: a wildcard that includes ways to escalate its privileges",
-                "IAM escalation: allows s3:* on *: a wildcard",
+                "Dangerous IAM: allows IAM:passrole on *: a way to escalate its privileges",
+                "Dangerous IAM: allows iam:Put* on *: a wildcard that includes ways to escalate its privileges",
+                "Dangerous IAM: allows s3:* on *: a wildcard",
             ]
         );
         let trust = json!({"Statement": {"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"AWS": "*"}}});
-        assert_eq!(of_new("trust", trust), ["IAM escalation: anyone may assume the role"]);
+        assert_eq!(of_new("trust", trust), ["Dangerous IAM: anyone may assume the role"]);
         assert_eq!(of_new("attached_policies", json!(["arn:aws:iam::aws:policy/AdministratorAccess"])).len(), 2);
     }
 

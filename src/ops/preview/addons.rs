@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::has_news;
 use crate::describe::addon::{self, Addon, Software};
-use crate::describe::{Sensitive, SettingChange, holds_secret, user_data};
+use crate::describe::{Sensitive, SettingChange, user_data};
 use crate::plan::{Action, Plan, Step};
 use crate::resource::TaskId;
 use crate::resource::compare::Change;
@@ -80,10 +80,7 @@ fn text_holds_secret(task: &TaskId, value: &Value, sensitive: &Sensitive) -> boo
         let (settings, data) = addon::read_node_pool(text);
         return settings.holds_secret() || user_data::read(data.as_str().unwrap_or_default()).settings.holds_secret();
     }
-    // A comment is in the text, and in no setting.
-    let mut comments = text.lines().filter_map(|line| line.split_once('#'));
-    is_channel_file(task)
-        && (read(task, value, sensitive).settings.holds_secret() || comments.any(|(_, comment)| holds_secret(comment)))
+    is_channel_file(task) && addon::text_holds_secret(text, sensitive.has_addon(task.group()))
 }
 
 /// The changes of an addon and of a node pool hold its whole text.

@@ -74,7 +74,7 @@ fn of_addon(step: &Step, addon: &AddonChange) -> Option<Risk> {
 fn undrained(step: &Step, drains: bool) -> Option<Risk> {
     let running = step.machines().len();
     let (leaving, why) = match step.action {
-        Action::Delete | Action::Replace if !drains => (running, "with their group"),
+        Action::Delete | Action::Replace if !drains => (running, "as the group is deleted"),
         Action::Update => {
             // The termination handler's hook has a node drained before the group takes it.
             let hooks = field(&step.found.as_ref()?.values, "hooks").items();
@@ -100,13 +100,6 @@ pub(super) fn concerns(run: &Run<'_>, preview: &Preview, applied: &Applied) -> V
     steps.retain(|(step, _)| !is_delete || step.schema.holds_data || step.schema.runs_machines);
 
     let mut concerns = Vec::new();
-    for (step, risks) in steps {
-        for risk in risks.iter().filter(|risk| risk.danger != Danger::Roll) {
-            // That something new is asked for by the manifest goes without saying.
-            let cause = step.cause.filter(|cause| step.found.is_some() || *cause != Cause::Manifest);
-            concerns.push(Concern { task: Some(step.id.clone()), cause, ..Concern::about(&step.id, risk.clone()) });
-        }
-    }
     if !is_delete {
         let writes = |phase: Phase| preview.plan.steps.iter().any(|step| step.phase == phase && step.action.writes());
         let wanted = Value::from(run.desired().configuration.resolved.clone());
@@ -116,6 +109,13 @@ pub(super) fn concerns(run: &Run<'_>, preview: &Preview, applied: &Applied) -> V
         let names_kubernetes = concerns.iter().any(|concern| concern.subject == weakening::KUBERNETES_VERSION);
         concerns.extend(program_versions(preview, names_kubernetes));
         concerns.extend(roll(preview));
+    }
+    for (step, risks) in steps {
+        for risk in risks.iter().filter(|risk| risk.danger != Danger::Roll) {
+            // That something new is asked for by the manifest goes without saying.
+            let cause = step.cause.filter(|cause| step.found.is_some() || *cause != Cause::Manifest);
+            concerns.push(Concern { task: Some(step.id.clone()), cause, ..Concern::about(&step.id, risk.clone()) });
+        }
     }
     concerns.sort_by_key(|concern| concern.risk.danger);
     concerns
