@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::cli::spellings::parse_boolean;
+use crate::cli::suggestions::flag;
 use crate::ops::machines::access::ClientOptions;
 
 #[derive(Args)]
@@ -33,6 +34,13 @@ impl ApiFlags {
     /// Whether any of them asks for the API.
     pub fn are_given(&self) -> bool {
         self.kubeconfig.is_some() || self.use_kubeconfig == Some(true) || self.api_server.is_some()
+    }
+
+    /// As they were given, for a suggested command.
+    pub fn words(&self) -> String {
+        let choice = self.use_kubeconfig.map(|choice| format!(" --use-kubeconfig={choice}")).unwrap_or_default();
+        let kubeconfig = flag("--kubeconfig", self.kubeconfig.iter().map(|path| path.display()));
+        [kubeconfig, choice, flag("--api-server", &self.api_server)].concat()
     }
 
     pub fn options(&self) -> ClientOptions {

@@ -1,19 +1,26 @@
-//! The last words of an update and of a delete.
+//! The last words of an update, a reconcile and a delete.
 
 use super::output::NO_CHANGES;
+use super::suggestions::{Suggestions, flag};
 use crate::names::{count, noun_and_name, subject};
 use crate::ops::run::Run;
+use crate::ops::saved_plan::Input;
 use crate::ops::workflow::delete::Deletion;
+use crate::ops::workflow::reconcile::Reconciled;
 use crate::ops::workflow::{Converged, Written};
 use crate::plan::Action;
+use crate::record::ClusterRecord;
 use crate::resource::Phase;
 
+/// Scripts written for kops match this line.
+pub const NOTHING_TO_ROLL: &str = "No rolling-update required.";
+
 /// `tally` is as in "3 created, 1 deleted".
-pub fn of_update(converged: &Converged<'_>, tally: &str) -> String {
+pub fn of_update(converged: &Converged<'_>, tally: &str, suggestions: &Suggestions, input: &Input) -> String {
     let run = &converged.run;
-    let mut lines = vec![headline(converged, tally)];
+    let mut lines = vec![headline(run, converged.record(), tally)];
     if run.options().applying {
-        lines.extend(next_steps(converged));
+        lines.extend(next_steps(converged, suggestions));
         for (name, value) in converged.record().progress().exports.iter().flatten() {
             lines.push(format!("  {name} = {}", value.to_string().replace(char::is_control, " ")));
         }
@@ -30,8 +37,7 @@ pub fn of_update(converged: &Converged<'_>, tally: &str) -> String {
             }
             Written::Plan(path) => {
                 let noun = noun_and_name(run.record().name()).0;
-                let command = format!("prov update {noun} --plan {} --yes", path.display());
-                lines.push(format!("Saved the plan. Apply exactly this with: {command}"));
+                lines.push(suggestions.apply_saved(&format!("update {noun}"), path, &piped(input)));
             }
             Written::CloudConfigs { .. } => {}
         }
@@ -39,8 +45,26 @@ pub fn of_update(converged: &Converged<'_>, tally: &str) -> String {
     lines.join("\n")
 }
 
-fn headline(converged: &Converged<'_>, tally: &str) -> String {
-    let run = &converged.run;
+/// A saved plan finds its files again, but must be given standard input anew.
+pub fn piped(input: &Input) -> String {
+    if input.files.iter().any(|file| file == "-") { flag("-f", &input.files) } else { String::new() }
+}
+
+pub fn of_reconcile(reconciled: &Reconciled<'_>, tally: &str, suggestions: &Suggestions) -> String {
+    let Reconciled { whole, rollout, record } = reconciled;
+    let mut lines = vec![headline(whole, record, tally)];
+    if whole.options().applying {
+        lines.extend(starting_machines(whole, suggestions));
+    } else if !whole.plan().has_changes() && whole.verdict().blockers.is_empty() {
+        let outlook =
+            if rollout.touches_machines() { "This was a preview. Add --yes to roll." } else { NOTHING_TO_ROLL };
+        lines.push(outlook.to_owned());
+    }
+    lines.join("\n")
+}
+
+/// `record` is as the run has left it.
+fn headline(run: &Run<'_>, record: &ClusterRecord, tally: &str) -> String {
     match (run.options().applying, run.plan().has_changes()) {
         (false, _) if !run.verdict().blockers.is_empty() => {
             "This was a preview. The apply would stop: see the warnings.".to_owned()
@@ -48,7 +72,7 @@ fn headline(converged: &Converged<'_>, tally: &str) -> String {
         (_, false) => NO_CHANGES.to_owned(),
         (false, true) => "This was a preview. Add --yes to apply it.".to_owned(),
         (true, true) => {
-            let latest = converged.record().progress().revisions.last();
+            let latest = record.progress().revisions.last();
             let revision = latest.map(|revision| format!(" This is revision {}.", revision.number));
             format!("Applied {}: {tally}.{}", scope(run), revision.unwrap_or_default())
         }
@@ -68,7 +92,7 @@ fn scope(run: &Run<'_>) -> String {
     }
 }
 
-fn next_steps(converged: &Converged<'_>) -> Vec<String> {
+fn next_steps(converged: &Converged<'_>, suggestions: &Suggestions) -> Vec<String> {
     let run = &converged.run;
     let name = run.record().name();
     let desired = run.desired();
@@ -80,18 +104,23 @@ fn next_steps(converged: &Converged<'_>) -> Vec<String> {
     if run.options().phases != [Phase::Addons].into()
         && let Some(next) = Phase::ALL.into_iter().find(is_due)
     {
-        lines.push(format!("Next is the {next} phase: prov update {} --phase {next} --yes", subject(name)));
+        lines.push(format!("Next is the {next} phase: {}", suggestions.next_phase(name, next, run.options())));
     }
     if run.record().is_stack() {
         return lines;
     }
     if !run.plan().outdated_groups().is_empty() {
-        lines.push(format!("Running machines keep their old settings until: prov rolling-update cluster {name} --yes"));
+        let roll = suggestions.command(&format!("rolling-update cluster {name} --yes"));
+        lines.push(format!("Running machines keep their old settings until: {roll}"));
     }
-    if run.plan().steps.iter().any(|step| step.schema.runs_machines && step.action == Action::Create) {
-        lines.push(format!("Machines are starting. Wait for them with: prov validate cluster {name} --wait 10m"));
-    }
+    lines.extend(starting_machines(run, suggestions));
     lines
+}
+
+fn starting_machines(run: &Run<'_>, suggestions: &Suggestions) -> Option<String> {
+    let makes_group = run.plan().steps.iter().any(|step| step.schema.runs_machines && step.action == Action::Create);
+    let validate = suggestions.command(&format!("validate cluster {} --wait 10m", run.record().name()));
+    makes_group.then(|| format!("Machines are starting. Wait for them with: {validate}"))
 }
 
 fn terraform_outlook(run: &Run<'_>) -> &'static str {

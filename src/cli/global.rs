@@ -10,6 +10,7 @@ use clap::{ArgAction, Args, ValueEnum};
 use super::environment::{author, variable};
 use super::interrupt::Interrupt;
 use super::output;
+use super::suggestions::{self, Suggestions};
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::names::quoted;
 use crate::ops::workflow::Locking;
@@ -84,6 +85,16 @@ impl Global {
             Some(Ok(Identity::Role(arn))) if arn.starts_with("arn:") => Ok(Identity::AwsRole(arn)),
             Some(_) => Err(invalid("KOPS_AWS_ROLE_ARN", "give an ARN such as arn:aws:iam::123456789012:role/NAME")),
         }
+    }
+
+    pub fn suggestions(&self) -> Suggestions {
+        let role = self.role_arn.as_ref().map(|identity| identity.for_store().unwrap_or("none"));
+        Suggestions::new(self.state.as_deref(), role)
+    }
+
+    /// `--models` as it was given.
+    pub fn models_flag(&self) -> String {
+        suggestions::flag("--models", self.models.iter().map(|folder| folder.display()))
     }
 
     /// The state store that prov's own flag or variable names.

@@ -11,9 +11,11 @@ mod interrupt;
 #[cfg(test)]
 mod manual;
 mod output;
+mod plan_flags;
 mod program;
 mod roll_flags;
 mod session;
 mod spellings;
+mod suggestions;
 
 pub use program::main;

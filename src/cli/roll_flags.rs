@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use clap::Args;
+use clap::{Args, Parser};
 use futures::future::BoxFuture;
 
 use super::api_flags::ApiFlags;
 use super::flags::parse_duration;
 use super::output;
 use super::spellings::parse_boolean;
+use super::suggestions::{flag, switch};
 use crate::diag::Diagnostic;
 use crate::ops::machines::access::ClientOptions;
 use crate::ops::workflow::roll::RollOptions;
@@ -105,6 +106,37 @@ fn ask(progress: String) -> BoxFuture<'static, Answer> {
 }
 
 impl Rolling {
+    /// Those that differ from their defaults, for a suggested command. A saved plan does not hold them.
+    pub fn words(&self) -> String {
+        #[derive(Parser)]
+        struct Defaults {
+            #[command(flatten)]
+            rolling: Rolling,
+        }
+        let usual = Defaults::parse_from(["prov"]).rolling;
+        let time = |name, given: Option<Duration>| {
+            flag(name, given.map(|time| humantime::format_duration(time).to_string().replace(' ', "")))
+        };
+        let unusual = |name, given: Duration, usual| time(name, (given != usual).then_some(given));
+        let words = [
+            switch("--cloudonly", self.cloud_only),
+            unusual("--drain-timeout", self.drain_timeout, usual.drain_timeout),
+            unusual("--validation-timeout", self.validation_timeout, usual.validation_timeout),
+            flag("--validate-count", (self.validate_count != usual.validate_count).then_some(self.validate_count)),
+            unusual("--post-drain-delay", self.post_drain_delay, usual.post_drain_delay),
+            time("--node-interval", self.node_interval),
+            time("--control-plane-interval", self.control_plane_interval),
+            time("--bastion-interval", self.bastion_interval),
+            switch("--rollback-on-failure", self.rollback_on_failure),
+            switch("--fail-on-drain-error=false", self.fail_on_drain_error == Some(false)),
+            switch("--fail-on-validate-error=false", self.fail_on_validate_error == Some(false)),
+            switch("--interactive", self.interactive),
+            time("--admin", self.admin),
+            self.api.words(),
+        ];
+        words.concat()
+    }
+
     pub fn options(&self) -> Result<RollOptions, Diagnostic> {
         if self.rollback_on_failure && self.fail_on_validate_error == Some(false) {
             let message =

@@ -2,30 +2,34 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::closing;
-use super::ending::{Ending, Success};
+use super::closing::{self, NOTHING_TO_ROLL};
+use super::ending::{self, Ending, Success};
 use super::flags::{PlanFormat, Planning};
 use super::output::json::Summary;
 use super::output::{self, Progress, Report, Timeline, events, github, markdown, step_summary};
+use super::suggestions::Suggestions;
 use crate::diag::{Diagnostic, Diagnostics, Severity};
 use crate::exec::{self, Event, Observer};
 use crate::names::count;
 use crate::ops::machines::Survey;
 use crate::ops::preview::Preview;
+use crate::ops::rollout::Rollout;
 use crate::ops::run::Run;
 use crate::ops::saved_plan::Input;
 use crate::ops::workflow::{Converged, Frontend, Review, RollFrontend, Rolled, Written};
 use crate::ops::{Failure, write_privately};
 use crate::plan::{Action, Plan};
 
-/// Scripts written for kops match this line.
-const NOTHING_TO_ROLL: &str = "No rolling-update required.";
-
 pub struct Session<'a> {
     planning: &'a Planning,
     cluster: &'a str,
     /// The user's files, for the commands that other teams are asked to run.
     input: Input,
+    suggestions: Suggestions,
+    /// Standard output is kept for a document, so this session's text goes to standard error.
+    is_aside: bool,
+    /// The steps of a reconcile, which are reported with its plan.
+    rollout: RefCell<Option<Rollout>>,
     /// The plan that has been shown and not yet reported on.
     shown: RefCell<Option<Shown>>,
     timeline: Timeline,
@@ -49,6 +53,9 @@ impl<'a> Session<'a> {
             planning,
             cluster,
             input: Input::default(),
+            suggestions: Suggestions::default(),
+            is_aside: false,
+            rollout: RefCell::default(),
             shown: RefCell::default(),
             timeline: Timeline::default(),
             is_pending: Cell::new(false),
@@ -57,6 +64,22 @@ impl<'a> Session<'a> {
 
     pub fn with_input(self, input: Input) -> Self {
         Self { input, ..self }
+    }
+
+    pub fn suggesting(self, suggestions: Suggestions) -> Self {
+        Self { suggestions, ..self }
+    }
+
+    pub fn aside(self, is_aside: bool) -> Self {
+        Self { is_aside, ..self }
+    }
+
+    fn say(&self, text: &str) -> Result<(), Diagnostic> {
+        if self.is_aside {
+            output::note(text.trim_end());
+            return Ok(());
+        }
+        output::result(&github::inert(text))
     }
 
     /// What the shown plan changes, as in "3 created, 1 deleted".
@@ -85,11 +108,8 @@ impl<'a> Session<'a> {
             output::diagnostics(&Diagnostic::warning(error.message).into());
         }
         let closing = closing.and_then(|words| Ok(plan.failures.clone().check().map(|()| words)?));
-        let errors = match &closing {
-            Ok(_) => Diagnostics::default(),
-            Err(Failure::Error(errors) | Failure::Lifecycle(errors) | Failure::Locked(errors)) => errors.clone(),
-            Err(Failure::Interrupted) => Diagnostic::error("interrupted").into(),
-        };
+        let errors = ending::errors(&closing);
+        let rollout = self.rollout.take();
         let report = Report {
             cluster: self.cluster,
             preview,
@@ -99,19 +119,24 @@ impl<'a> Session<'a> {
             warnings,
             errors: &errors,
             handover,
+            rollout: rollout.as_ref(),
         };
         step_summary::summarize(&report);
         let document = match self.planning.output {
             PlanFormat::Text => None,
             PlanFormat::Json => Some(output::json::document(&report)),
-            PlanFormat::Markdown => Some(github::inert(&markdown::document(&report, markdown::COMMENT_LIMIT))),
+            PlanFormat::Markdown => {
+                let roll = report.rollout.map(output::rollout::markdown).unwrap_or_default();
+                let plan = markdown::document(&report, markdown::COMMENT_LIMIT.saturating_sub(roll.len()));
+                Some(github::inert(&(plan + &roll)))
+            }
         };
         match document {
             Some(document) => {
                 output::result(&document)?;
                 output::note(&closing?);
             }
-            None => output::result(&closing?)?,
+            None => self.say(&closing?)?,
         }
         if !self.planning.yes && (plan.has_changes() || *is_blocked) {
             self.is_pending.set(true);
@@ -168,14 +193,14 @@ impl Frontend for Session<'_> {
         let shown = Shown {
             is_blocked: !run.verdict().blockers.is_empty(),
             warnings: run.verdict().warnings.clone(),
-            handover: output::handover::messages(run, &preview.plan, &self.input),
+            handover: output::handover::messages(run, &preview.plan, &self.input, &self.suggestions),
             preview,
             passed_over: false,
         };
         if self.planning.output == PlanFormat::Text {
             let text = output::plan(&shown.preview, self.planning.detail());
             if !text.is_empty() {
-                output::result(&github::inert(&text))?;
+                self.say(&text)?;
             }
         }
         let summary = Summary::of(&shown.preview, &shown.warnings);
@@ -214,7 +239,7 @@ impl Frontend for Session<'_> {
                 output::note(&format!("Wrote {} into {}.{caveat}", count(*files, "cloud-config"), folder.display()));
             }
         }
-        self.report(Ok(closing::of_update(converged, &self.tally())))
+        self.report(Ok(closing::of_update(converged, &self.tally(), &self.suggestions, &self.input)))
     }
 }
 
@@ -222,7 +247,7 @@ impl RollFrontend for Session<'_> {
     fn rolled(&self, survey: &Survey, stage: Rolled) -> Result<(), Failure> {
         let tables = output::survey::tables(survey);
         let machines = count(survey.count(), "machine");
-        output::result(&match stage {
+        self.say(&match stage {
             Rolled::NotNeeded => format!("{tables}{NOTHING_TO_ROLL}"),
             Rolled::Previewed => format!("{tables}This was a preview. Add --yes to replace {machines}."),
             Rolled::Beginning => tables,
@@ -240,7 +265,15 @@ impl RollFrontend for Session<'_> {
         Ok(())
     }
 
-    fn would_roll(&self, groups: &[String]) -> Result<(), Failure> {
-        Ok(output::result(&format!("Then the machines of {} are replaced.", groups.join(", ")))?)
+    fn outlined(&self, rollout: &Rollout) -> Result<(), Failure> {
+        let text = output::rollout::text(rollout);
+        if self.planning.output == PlanFormat::Text && !text.is_empty() {
+            self.say(&text)?;
+        }
+        if !self.planning.yes && rollout.touches_machines() {
+            self.is_pending.set(true);
+        }
+        self.rollout.replace(Some(rollout.clone()));
+        Ok(())
     }
 }

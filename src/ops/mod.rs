@@ -6,6 +6,7 @@
 //!
 //! `run` is that pipeline, and `workflow` has one function for each thing that a user or a controller asks for.
 
+mod author;
 pub mod cloudinit;
 pub mod config;
 mod failure;
@@ -18,6 +19,7 @@ mod observation;
 mod options;
 pub mod preview;
 pub mod rights;
+pub mod rollout;
 pub mod run;
 pub mod saved_plan;
 mod sources;

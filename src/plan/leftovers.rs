@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use super::matching::Matcher;
 use super::{Action, Blocker, Goal, Inventory, Plan, Request, Step, overwritten};
 use crate::diag::Diagnostic;
-use crate::resource::{Found, Lifecycle, OnChange, Ownership, Role, Status, Task, compare};
+use crate::names::subject;
+use crate::resource::{Found, Lifecycle, OnChange, Ownership, Phase, Role, Status, Task, compare};
 use crate::value::field;
 
 /// How many of the other owners' things an error names.
@@ -28,6 +29,15 @@ fn address(found: &Found) -> Address<'_> {
 
 fn parent(found: &Found) -> Option<Address<'_>> {
     Some((found.schema.parent_kind()?, field(&found.values, found.schema.parent?).as_str()?))
+}
+
+/// Why a doomed resource must stay.
+struct Reason {
+    text: String,
+    /// That was the user's own choice.
+    is_chosen: bool,
+    /// The phase of the cluster's own resource that uses it.
+    phase: Option<Phase>,
 }
 
 /// Works out which of the deletions that the steps ask for can really be made.
@@ -291,24 +301,31 @@ impl<'a> Sweep<'a> {
         plan.refuse(Diagnostic::error(message).help(help));
     }
 
-    /// Why a doomed resource must stay, and whether that was the user's own choice.
-    fn reason_to_stay(&self, at: Address<'a>, step: &Step, plan: &Plan) -> Option<(String, bool)> {
+    fn reason_to_stay(&self, at: Address<'a>, step: &Step, plan: &Plan) -> Option<Reason> {
         let found = step.found.as_ref()?;
         let step_of = |at: &Address<'_>| self.steps.get(at).map(|step| &plan.steps[*step]);
         let is_spared = |step: &&Step| step.is_spared;
         // A resource that is kept is kept whole, with its rules or routes.
         if let Some(owner) = parent(found).as_ref().and_then(step_of).filter(is_spared) {
-            return Some((format!("it is a part of `{}`", owner.id), true));
+            return Some(Reason { text: format!("it is a part of `{}`", owner.id), is_chosen: true, phase: None });
         }
         let holders: Vec<&Found> = self.users(at).filter(|user| self.holds(user, found, plan)).collect();
         // A holder that this plan has no step for is named first: nobody chose to keep that one, so it stops a delete.
-        if let Some(user) = holders.iter().min_by_key(|user| step_of(&address(user)).is_some()) {
-            let who = match (user.ownership.mark_of(&self.request.owner.id), user.schema.role) {
+        // Among those the cluster's own come first, since the others are often their instances' network interfaces.
+        let owner = &self.request.owner.id;
+        let rank = |user: &Found| (step_of(&address(user)).is_some(), user.ownership.mark_of(owner).is_none());
+        if let Some(user) = holders.iter().min_by_key(|user| rank(user)) {
+            let mark = user.ownership.mark_of(owner);
+            let who = match (mark, user.schema.role) {
                 (Some(mark), _) => format!("`{}` of the {} phase", mark.task, mark.phase),
                 (None, Role::Holder) => field(&user.values, "what").to_string(),
                 (None, _) => user.label(),
             };
-            return Some((format!("{who} still uses it"), step_of(&address(user)).is_some()));
+            return Some(Reason {
+                text: format!("{who} still uses it"),
+                is_chosen: step_of(&address(user)).is_some(),
+                phase: mark.map(|mark| mark.phase),
+            });
         }
         // A team may not be allowed to read a later phase. Unless the record knows that phase to be settled, its
         // resources may still use this one.
@@ -316,7 +333,19 @@ impl<'a> Sweep<'a> {
         let unknown = unread.find(|user| {
             user.phase > step.phase && user.refers_to(at.0) && !self.request.settled.contains(&user.phase)
         })?;
-        Some((format!("the {} phase may still use it, and its {} cannot be read", unknown.phase, unknown.kind), false))
+        let text = format!("the {} phase may still use it, and its {} cannot be read", unknown.phase, unknown.kind);
+        Some(Reason { text, is_chosen: false, phase: Some(unknown.phase) })
+    }
+
+    /// What to do about a delete that is stopped by a resource of this phase, or by someone else's.
+    fn advice(&self, phase: Option<Phase>) -> String {
+        match phase.filter(|phase| !self.request.policy.phases.contains(phase)) {
+            Some(phase) => format!(
+                "delete the {phase} phase first, with `prov delete {} --phase {phase}`; nothing was deleted",
+                subject(&self.request.owner.name)
+            ),
+            None => "remove that first; nothing was deleted".to_owned(),
+        }
     }
 
     /// Returns whether anything was spared, since that may spare what it uses in turn.
@@ -326,7 +355,7 @@ impl<'a> Sweep<'a> {
             .iter()
             .filter_map(|(at, step)| Some((*at, *step, self.reason_to_stay(*at, &plan.steps[*step], plan)?)));
         let reasons: Vec<_> = reasons.collect();
-        for (at, position, (reason, is_chosen)) in &reasons {
+        for (at, position, Reason { text: reason, is_chosen, phase }) in &reasons {
             self.doomed.remove(at);
             plan.kept += 1;
             let step = &mut plan.steps[*position];
@@ -343,7 +372,7 @@ impl<'a> Sweep<'a> {
             // leaving the resource to a later run.
             let is_optional = step.lifecycle == Lifecycle::WarnIfInsufficientAccess;
             if self.request.goal == Goal::Destroy && !is_chosen && !is_optional {
-                let diagnostic = Diagnostic::error(message).help("remove that first; nothing was deleted");
+                let diagnostic = Diagnostic::error(message).help(self.advice(*phase));
                 plan.blockers.push(Blocker {
                     diagnostic,
                     is_lifecycle: false,

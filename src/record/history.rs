@@ -16,6 +16,18 @@ pub struct Motive {
     pub message: String,
 }
 
+impl Motive {
+    /// In an author, it stands for a user or a host that the environment does not name.
+    pub const UNKNOWN: &str = "unknown";
+
+    /// The same, by the cloud's name for the credentials. Many people share a role, so a user who is known stays too.
+    pub fn by(&self, caller: &str) -> Self {
+        let is_unknown = self.author.split('@').next() == Some(Self::UNKNOWN);
+        let author = if is_unknown { caller.to_owned() } else { format!("{caller} ({})", self.author) };
+        Self { author, message: self.message.clone() }
+    }
+}
+
 impl Revision {
     fn set_status(&mut self, status: RevisionStatus, detail: impl Into<String>) {
         self.status = status;
@@ -60,7 +72,7 @@ fn mark_killed(progress: &mut Progress) {
 pub(super) fn begin(progress: &mut Progress, attempt: &Attempt<'_>) {
     mark_killed(progress);
     let latest = progress.revisions.last();
-    if latest.is_none_or(|latest| latest.digest != attempt.digest) {
+    if progress.is_new_revision(attempt.digest) {
         progress.revisions.push(Revision {
             number: latest.map_or(1, |latest| latest.number + 1),
             digest: attempt.digest.to_owned(),

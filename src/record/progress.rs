@@ -138,6 +138,11 @@ impl Progress {
         !self.outputs.is_empty()
     }
 
+    /// Whether an apply of the configuration with this digest adds a revision.
+    pub fn is_new_revision(&self, digest: &str) -> bool {
+        self.revisions.last().is_none_or(|latest| latest.digest != digest)
+    }
+
     pub fn revision(&self, number: u64) -> Option<&Revision> {
         self.revisions.iter().find(|revision| revision.number == number)
     }

@@ -161,7 +161,13 @@ fn delete_obeys_phases_and_lifecycles() {
     let world = World::new();
     let before = world.inventory();
     world.apply(&Manifest::private());
-    world.delete("--yes --phase network").exits(1).says("of the cluster phase still uses it").writes_nothing();
+    world
+        .delete("--yes --phase network")
+        .exits(1)
+        .says("of the cluster phase still uses it")
+        .writes_nothing()
+        .says("delete the cluster phase first, with `prov delete cluster test.example.com --phase cluster`")
+        .never_says("remove that first");
     assert!(
         world
             .delete("--yes --phase cluster")

@@ -10,8 +10,8 @@ fn whole_life(name: &str, flags: &str) {
     world.stage(name);
     // The flag lets by nothing but a field that kops no longer has.
     if !flags.is_empty() {
-        let lost = world.prov("check -f staged.yaml").exits(1).says("would lose 1 field:");
-        lost.says("`spec.serviceOIDCProvider`: it has no effect");
+        let lost = world.prov("check -f staged.yaml").exits(1).says("would lose 1 field.");
+        lost.says("`spec.serviceOIDCProvider`").says("it has no effect");
     }
     let (before, update) = (world.tool("audit.py", &["inventory"]), format!("update cluster -f staged.yaml {flags}"));
     let cluster = text(&world.prov(&format!("{update} -o json")).exits(0).writes_nothing().json()["cluster"]);

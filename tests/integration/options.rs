@@ -367,13 +367,14 @@ fn terraform_takes_every_option() {
 }
 
 #[test]
-fn check_lists_what_a_manifest_would_lose() {
+fn check_says_once_what_a_manifest_would_lose() {
     let (world, mut manifest) = (World::new(), Manifest::public());
     overlay(&mut manifest.spec, &json!({"networking": {"kuberouter": {}}, "nonMasqueradeCIDR": "::/0"}));
     world.write("cluster.yaml", &manifest.yaml());
     for (flag, code, opening) in [("", 1, "it would lose 2 fields"), ("--allow-unsupported", 0, "It loses 2 fields")] {
         let ran = world.prov(&format!("check -f cluster.yaml {flag}")).exits(code).says(opening);
-        ran.says("`spec.networking.kuberouter`: no pod network is installed")
-            .says("`spec.nonMasqueradeCIDR`: it is 100.64.0.0/10");
+        for loss in ["no pod network is installed", "it is 100.64.0.0/10"] {
+            assert_eq!(format!("{}{}", ran.stdout, ran.stderr).matches(loss).count(), 1, "{ran:?}");
+        }
     }
 }

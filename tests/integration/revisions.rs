@@ -186,3 +186,31 @@ fn a_roll_with_bad_settings_or_no_api_changes_nothing() {
         .says("has no running machine")
         .writes_nothing();
 }
+
+#[test]
+fn a_revision_is_by_the_clouds_name_for_the_caller() {
+    let (world, mut manifest) = (World::new(), Manifest::public());
+    let everything =
+        json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "*", "Resource": "*"}]});
+    let (user, role) = (world.user("ada", &everything), world.role("deploy", &everything));
+    let update = "update cluster -f cluster.yaml --phase iam";
+    world.write("cluster.yaml", &manifest.yaml());
+    user.prov(&world, &format!("{update} --yes")).exits(0);
+    // An apply that adds no revision, and a preview, ask only for the account.
+    for flag in ["--yes", ""] {
+        let calls = user.prov(&world, &format!("{update} {flag}")).exits(0).calls;
+        assert_eq!(calls.iter().filter(|call| call.action.contains("GetCallerIdentity")).count(), 1);
+    }
+    manifest.allow("node", "s3:ListAllMyBuckets");
+    world.write("cluster.yaml", &manifest.yaml());
+    world.run(world.command(&format!("{update} --yes --role-arn {role}")).env("GITHUB_ACTOR", "grace")).exits(0);
+    let history = world.prov(&format!("history cluster {NAME}")).exits(0).never_says("unknown@");
+    history.says(&format!("arn:aws:iam::{ACCOUNT}:user/ada ")).says(&format!("{role} (grace@"));
+
+    let world = World::on_gce();
+    let mut credentials = world.credentials("owner");
+    credentials["account"] = json!("ada@example.com");
+    world.write("google.json", &credentials.to_string());
+    world.update(&Manifest::on_gce(), "--phase network --yes").exits(0);
+    world.prov(&format!("history cluster {NAME}")).exits(0).says("ada@example.com").never_says("unknown@");
+}

@@ -138,3 +138,28 @@ fn a_replacement_is_applied_by_phase_but_a_plan_that_would_stop_is_not_saved() {
     world.update(&manifest, "--save-plan other.plan").exits(1).says("is not saved, since its apply would stop");
     assert!(!world.path("other.plan").exists());
 }
+
+#[test]
+fn each_suggested_command_keeps_the_flags_that_it_needs() {
+    let (world, mut manifest) = (World::new(), Manifest::public());
+    let follow = |ran: Ran, opening: &str| {
+        let said = ran.stdout + &ran.stderr;
+        let (_, rest) = said.split_once(&format!("{opening}: prov ")).unwrap_or_else(|| panic!("{said}"));
+        let words = rest.lines().next().unwrap();
+        (words.to_owned(), world.prov(words).exits(0))
+    };
+    let saved = world.update(&manifest, "--state 'our state' --save-plan 'a b.plan'").exits(0);
+    saved.says("prov update cluster --plan 'a b.plan' --state 'our state' --yes");
+    std::fs::rename(world.path("cluster.yaml"), world.path("moved.yaml")).unwrap();
+    let iam = world.prov("update cluster --plan 'a b.plan' -f moved.yaml --state 'our state' --phase iam --yes");
+    let (words, network) = follow(iam.exits(0), "Next is the network phase");
+    assert_eq!(words, "update cluster --plan 'a b.plan' -f moved.yaml --phase network --state 'our state' --yes");
+    let (_, cluster) = follow(network, "Next is the cluster phase");
+    cluster.says(&format!("prov validate cluster {NAME} --wait 10m --state 'our state'"));
+
+    let edit = world.prov(&format!("edit ig nodes --name {NAME} --set spec.machineType=m5.large --state 'our state'"));
+    follow(edit.exits(0), "Preview with").1.says("m5.large");
+    manifest.groups["nodes"] = Json::Null;
+    let flags = "--prune --lifecycle-overrides SecurityGroup=Ignore --state 'our state' --yes";
+    world.update(&manifest, &format!("--phase iam {flags}")).exits(0).says(&format!("--phase network {flags}"));
+}

@@ -14,13 +14,12 @@ pub struct Check {
     files: Files,
 }
 
-fn list_losses(problems: &Diagnostics, opening: &str) -> Ending {
-    let line = |problem: &Diagnostic| Some(format!("\n  {} {}", problem.span.as_ref()?, problem.loss.as_ref()?));
-    let lines: Vec<String> = problems.iter().filter_map(line).collect();
-    if !lines.is_empty() {
-        output::result(&format!("{opening} {}:{}", count(lines.len(), "field"), lines.concat()))?;
+/// Each refusal says where its field is and what happens without it, so this only counts them.
+fn count_losses(problems: &Diagnostics, opening: &str) -> Result<(), Diagnostic> {
+    match problems.iter().filter(|problem| problem.loss.is_some()).count() {
+        0 => Ok(()),
+        losses => output::result(&format!("{opening} {}.", count(losses, "field"))),
     }
-    Ok(Success::Done)
 }
 
 impl Check {
@@ -37,10 +36,10 @@ impl Check {
                     groups.unwrap_or_default(),
                     count(graph.tasks().len(), "task")
                 ))?;
-                list_losses(&warnings, "It loses")?;
+                count_losses(&warnings, "It loses")?;
             }
         }
-        list_losses(&problems, "With --allow-unsupported, it would lose")?;
+        count_losses(&problems, "With --allow-unsupported, it would lose")?;
         problems.check()?;
         Ok(Success::Done)
     }

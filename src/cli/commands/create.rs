@@ -87,7 +87,7 @@ async fn store(files: &Files, mode: Mode, global: &Global) -> Ending {
         for manifest in manifests {
             output::result(&format!("Stored {} {}", manifest.kind, manifest.name))?;
         }
-        output::note(&format!("The cloud is unchanged. Preview with: prov update {}", crate::names::subject(name)));
+        output::note(&global.suggestions().preview(name));
     }
     Ok(Success::Done)
 }

@@ -59,7 +59,7 @@ impl CreateGroup {
             async || edits::with_manifests(store, cluster, manifests, Mode::Create, &global.customization()).await;
         output::diagnostics(&amend(store, Some(&global.store_locking()), change).await?);
         output::result(&format!("Stored InstanceGroup {}", group.name))?;
-        output::note(&format!("The cloud is unchanged. Preview with: prov update cluster {cluster}"));
+        output::note(&global.suggestions().preview(cluster));
         Ok(())
     }
 

@@ -136,7 +136,7 @@ impl DeleteGroup {
             Ok((edits::check_remainder(draft, &global.customization())?, ()))
         };
         amend(&store, self.yes.then(|| global.store_locking()).as_ref(), change).await?;
-        output::result(&group_outcome(&name, &self.group, self.yes))?;
+        output::result(&group_outcome(&name, &self.group, self.yes, global))?;
         Ok(Success::Done)
     }
 }

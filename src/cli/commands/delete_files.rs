@@ -26,7 +26,7 @@ async fn without_parts(
         let place = manifest.root.locate("metadata.name");
         if manifest.kind == ManifestKind::InstanceGroup {
             edits::take_group_out(&mut draft, &manifest.name).map_err(|error| error.at(place))?;
-            outcomes.push(group_outcome(name, &manifest.name, yes));
+            outcomes.push(group_outcome(name, &manifest.name, yes, global));
         } else if draft.intent.remove_ssh_key() {
             let outcome =
                 if yes { "Deleted the SSH key" } else { "This was a preview. Add --yes to delete the SSH key." };

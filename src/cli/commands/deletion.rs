@@ -98,11 +98,10 @@ impl Deletion {
 }
 
 /// What to tell the user of a group that is taken out, or with no `--yes` would be.
-pub(super) fn group_outcome(cluster: &str, group: &str, yes: bool) -> String {
+pub(super) fn group_outcome(cluster: &str, group: &str, yes: bool, global: &Global) -> String {
     if yes {
-        format!(
-            "Instance group {group} left the manifest. Delete its machines with: prov update cluster {cluster} --prune --yes"
-        )
+        let prune = global.suggestions().command(&format!("update cluster {cluster} --prune --yes"));
+        format!("Instance group {group} left the manifest. Delete its machines with: {prune}")
     } else {
         format!("This was a preview. Add --yes to take instance group {group} out of the manifest.")
     }

@@ -10,7 +10,7 @@ use crate::cli::flags::parse_stack;
 use crate::cli::global::Global;
 use crate::cli::output;
 use crate::diag::{Diagnostic, Diagnostics, Source};
-use crate::names::{noun_and_name, subject};
+use crate::names::noun_and_name;
 use crate::ops::Failure;
 use crate::ops::config::{Draft, edits};
 use crate::ops::workflow::amend;
@@ -135,7 +135,7 @@ impl Edit {
             "Nothing was changed.".to_owned()
         })?;
         if is_changed {
-            output::note(&format!("The cloud is unchanged. Preview with: prov update {}", subject(&cluster)));
+            output::note(&global.suggestions().preview(&cluster));
         }
         Ok(Success::Done)
     }

@@ -61,7 +61,8 @@ impl Import {
         }
         output::note(&format!(
             "The cloud and kops's files are unchanged. prov can adopt the network and the roles, but no machine or etcd volume,\n\
-             and kops's machines lose their rights when it does. Preview with: prov update cluster {name} --phase iam,network --adopt"
+             and kops's machines lose their rights when it does. Preview with: {}",
+            global.suggestions().command(&format!("update cluster {name} --phase iam,network --adopt"))
         ));
         Ok(Success::Done)
     }

@@ -79,7 +79,9 @@ async fn change(
     let rotation = Rotation { cluster: &cluster, keyset, step, edit: &edit };
     output::result(&rotate(&store, &global.store_locking(), &rotation, &global.options()?).await?.join("\n"))?;
     output::note(&format!(
-        "Next: prov update cluster {cluster} --yes, then prov rolling-update cluster --yes, and export your kubeconfig again."
+        "Next: {}, then {}, and export your kubeconfig again.",
+        global.suggestions().command(&format!("update cluster {cluster} --yes")),
+        global.suggestions().command(&format!("rolling-update cluster {cluster} --yes"))
     ));
     Ok(Success::Done)
 }

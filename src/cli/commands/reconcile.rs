@@ -1,13 +1,16 @@
 use clap::{Args, Subcommand};
 
 use super::update;
+use crate::cli::closing;
 use crate::cli::ending::Ending;
 use crate::cli::flags::{Files, PlanFormat, Planning};
 use crate::cli::global::Global;
+use crate::cli::plan_flags::PlanFiles;
 use crate::cli::roll_flags::Rolling;
 use crate::cli::session::Session;
 use crate::diag::Diagnostic;
-use crate::ops::workflow::reconcile::reconcile;
+use crate::names::{is_stack, quoted};
+use crate::ops::workflow::reconcile;
 use crate::ops::workflow::roll::Roller;
 use crate::plan::{Consent, Goal};
 use crate::resource::Phase;
@@ -28,6 +31,8 @@ pub struct ReconcileCluster {
     files: Files,
     #[command(flatten)]
     planning: Planning,
+    #[command(flatten)]
+    plan_files: PlanFiles,
     /// Drain and delete the instance groups that left the manifest, once the other nodes are ready
     #[arg(long)]
     prune: bool,
@@ -39,20 +44,45 @@ pub struct ReconcileCluster {
 
 impl Reconcile {
     pub(super) async fn run(&self, global: &Global) -> Ending {
-        let Self::Cluster(ReconcileCluster { cluster, files, planning, prune, rolling, .. }) = self;
-        let options = planning.options(Goal::Converge, Consent { prune: *prune, ..Consent::default() }, global)?;
-        if planning.output != PlanFormat::Text
-            || planning.timeline.is_some()
-            || !options.phases.contains(&Phase::Cluster)
-        {
-            let message = "`reconcile` takes several steps, so it needs the cluster phase, prints only text, and draws no timeline";
+        let Self::Cluster(ReconcileCluster { cluster, files, planning, plan_files, prune, rolling, .. }) = self;
+        let mut options = planning.options(Goal::Converge, Consent { prune: *prune, ..Consent::default() }, global)?;
+        let source = plan_files.open(files, planning, &mut options, global)?;
+        if planning.timeline.is_some() || !options.phases.contains(&Phase::Cluster) {
+            let message = "`reconcile` takes several steps, so it needs the cluster phase, and draws no timeline";
             return Err(Diagnostic::error(message).help("use `update cluster` and `rolling-update cluster`").into());
         }
-        let (name, given) = files.read_one(global.named_cluster(cluster.as_ref())?)?;
+        let named = source.cluster_name(global.named_cluster(cluster.as_ref())?)?;
+        let (name, given) = Files::from(&source.input).read_one(named)?;
+        if is_stack(&name) {
+            let message = format!("this is the {}, not a cluster", quoted(&name));
+            return Err(Diagnostic::error(message).help("use `prov update stack`").into());
+        }
         let store = global.store_of(&name).await?;
-        let session = Session::new(&name, planning);
+
+        let suggestions = &source.suggestions;
+        let session = Session::new(&name, planning).with_input(source.input.clone()).suggesting(suggestions.clone());
+        // A roll that goes back makes an update of its own, which must not become a second document.
+        let plain = Planning::plain(planning.yes);
+        let rolls =
+            Session::new(&name, &plain).suggesting(global.suggestions()).aside(planning.output != PlanFormat::Text);
         let roller =
-            Roller { frontend: &session, store: &store, name: &name, rolling: &rolling.options()?, options: &options };
-        session.end(reconcile(&roller, global.locking(planning.yes).as_ref(), &given).await)
+            Roller { frontend: &rolls, store: &store, name: &name, rolling: &rolling.options()?, options: &options };
+        let request = reconcile::Reconcile {
+            frontend: &session,
+            roller: &roller,
+            given: &given,
+            saved: source.saved.as_ref(),
+            save_to: plan_files.save_to().map(|path| (path, &source.input)),
+        };
+        let result = request.run(global.locking(planning.yes).as_ref()).await;
+
+        session.end(result.and_then(|reconciled| {
+            let mut lines = vec![closing::of_reconcile(&reconciled, &session.tally(), suggestions)];
+            if let Some(path) = plan_files.save_to() {
+                let more = closing::piped(&source.input) + &rolling.words();
+                lines.push(suggestions.apply_saved("reconcile cluster", path, &more));
+            }
+            session.report(Ok(lines.join("\n")))
+        }))
     }
 }

@@ -44,8 +44,8 @@ impl Restore {
                 crate::ops::config::stored_spec(&record)?.cluster.prov.encryption.kms_key_id.unwrap_or_default();
             snapshots.request_restore(chosen, &kms_key).await?;
             output::result(&format!(
-                "The control plane is told to restore {chosen}. Wait for it with: prov validate cluster {} --wait 10m",
-                record.name()
+                "The control plane is told to restore {chosen}. Wait for it with: {}",
+                global.suggestions().command(&format!("validate cluster {} --wait 10m", record.name()))
             ))?;
         } else {
             output::result(&format!(

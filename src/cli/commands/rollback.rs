@@ -38,7 +38,7 @@ impl Rollback {
         let consent = Consent { prune: *prune, data_loss: *allow_data_loss, ..Consent::default() };
         let options = planning.options(Goal::Converge, consent, global)?;
         let (store, record) = global.stored(cluster.as_ref()).await?;
-        let session = Session::new(record.name(), planning);
+        let session = Session::new(record.name(), planning).suggesting(global.suggestions());
         let work = rollback(&session, &store, record.name(), *to_revision, &options);
         session.end(exclusively(&store, record.name(), global.locking(planning.yes).as_ref(), work).await)
     }

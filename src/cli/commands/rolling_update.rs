@@ -3,6 +3,8 @@ use clap::{Args, Subcommand};
 use crate::cli::ending::Ending;
 use crate::cli::flags::Planning;
 use crate::cli::global::Global;
+use crate::cli::output::Format;
+use crate::cli::output::documents::{self, Document};
 use crate::cli::roll_flags::{Consenting, Rolling, parse_role};
 use crate::cli::session::Session;
 use crate::ops::machines::Selection;
@@ -36,6 +38,9 @@ pub struct RollCluster {
     /// Exit with 2 when a preview finds machines to replace
     #[arg(long)]
     detailed_exitcode: bool,
+    /// How to print the groups and their machines
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
     #[command(flatten)]
     rolling: Rolling,
 }
@@ -43,24 +48,40 @@ pub struct RollCluster {
 impl RollingUpdate {
     pub(super) async fn run(&self, global: &Global) -> Ending {
         let Self::Cluster(command) = self;
-        let (store, record) = global.stored(command.cluster.as_ref()).await?;
-        let mut planning = Planning::plain(command.consenting.yes);
-        planning.detailed_exitcode = command.detailed_exitcode;
-        let session = Session::new(record.name(), &planning);
+        let mut document = Document::default();
+        let ending = command.roll(global, &mut document).await;
+        document.findings.applied = command.consenting.yes && ending.is_ok();
+        document.print(command.output, ending)
+    }
+}
+
+impl RollCluster {
+    async fn roll(&self, global: &Global, document: &mut Document<documents::Roll>) -> Ending {
+        let name = global.required_cluster(self.cluster.as_ref())?;
+        document.cluster = Some(name.clone());
+        let (store, record) = global.load(&name).await?;
+        let mut planning = Planning::plain(self.consenting.yes);
+        planning.detailed_exitcode = self.detailed_exitcode;
+        let session =
+            Session::new(record.name(), &planning).suggesting(global.suggestions()).aside(self.output != Format::Table);
         let roller = Roller {
             frontend: &session,
             store: &store,
             name: record.name(),
-            rolling: &command.rolling.options()?,
+            rolling: &self.rolling.options()?,
             options: &planning.options(Goal::Converge, Consent::default(), global)?,
         };
         let selection = Selection {
-            groups: command.instance_group.clone(),
-            roles: command.instance_group_roles.clone(),
-            force: command.force,
+            groups: self.instance_group.clone(),
+            roles: self.instance_group_roles.clone(),
+            force: self.force,
             ..Selection::default()
         };
-        let work = async { roller.roll(&roller.survey(selection).await?).await };
+        let work = async {
+            let survey = roller.survey(selection).await?;
+            document.findings = documents::Roll::of(&survey);
+            roller.roll(&survey).await
+        };
         session.end(exclusively(&store, record.name(), global.locking(planning.yes).as_ref(), work).await)
     }
 }

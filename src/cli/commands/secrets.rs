@@ -40,9 +40,9 @@ pub struct CreateKey {
     ssh_public_key: PathBuf,
 }
 
-fn done(what: &str, cluster: &str) -> Ending {
+fn done(what: &str, cluster: &str, global: &Global) -> Ending {
     output::result(what)?;
-    output::note(&format!("The cloud is unchanged. Preview with: prov update cluster {cluster}"));
+    output::note(&global.suggestions().preview(cluster));
     Ok(Success::Done)
 }
 
@@ -65,7 +65,7 @@ impl Create {
         let save_secret = async |entry: &mut Entry| Ok(keys.save(Sort::Secret, name, entry).await?);
         let checked = amend::check(&store, &change).await?;
         amend::commit_with(&store, &global.store_locking(), checked, &change, save_secret).await?;
-        done(&format!("Stored secret {name}"), record.name())
+        done(&format!("Stored secret {name}"), record.name(), global)
     }
 
     async fn with_secret(
@@ -111,7 +111,7 @@ pub(super) async fn delete(name: &str, global: &Global) -> Ending {
     let remove_secret = async |_: &mut ()| Ok(KeyStore::new(&store, &cluster).remove(Sort::Secret, name).await?);
     let checked = amend::check(&store, &change).await?;
     amend::commit_with(&store, &global.store_locking(), checked, &change, remove_secret).await?;
-    done(&format!("Deleted secret {name}"), &cluster)
+    done(&format!("Deleted secret {name}"), &cluster, global)
 }
 
 pub(super) async fn list(chosen: &[String], global: &Global) -> Result<Vec<Vec<String>>, Diagnostics> {
@@ -149,7 +149,7 @@ impl CreateKey {
             Ok((draft, ()))
         };
         amend::amend(&store, Some(&global.store_locking()), change).await?;
-        done("Stored the SSH key", record.name())
+        done("Stored the SSH key", record.name(), global)
     }
 }
 
@@ -164,7 +164,7 @@ pub(super) async fn delete_key(cluster: Option<&String>, global: &Global) -> End
         Ok((draft, ()))
     };
     amend::amend(&store, Some(&global.store_locking()), change).await?;
-    done("Deleted the SSH key", &cluster)
+    done("Deleted the SSH key", &cluster, global)
 }
 
 pub(super) async fn list_keys(cluster: Option<&String>, global: &Global) -> Result<Vec<Vec<String>>, Diagnostics> {

@@ -7,6 +7,7 @@ use crate::cli::ending::Ending;
 use crate::cli::flags::{Files, Planning, parse_stack};
 use crate::cli::global::Global;
 use crate::cli::output;
+use crate::cli::plan_flags::PlanFiles;
 use crate::cli::roll_flags::parse_role;
 use crate::cli::session::Session;
 use crate::cli::spellings::parse_boolean;
@@ -14,7 +15,6 @@ use crate::diag::Diagnostic;
 use crate::k8s::kubeconfig;
 use crate::names::{noun_and_name, quoted};
 use crate::ops::machines::access::AccessOptions;
-use crate::ops::saved_plan::SavedPlan;
 use crate::ops::workflow::update::{self, Extras};
 use crate::ops::{self, RunOptions};
 use crate::plan::{Consent, Goal};
@@ -69,12 +69,8 @@ pub struct Common {
     files: Files,
     #[command(flatten)]
     planning: Planning,
-    /// Save what this preview finds, for --plan
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["yes", "plan"])]
-    save_plan: Option<PathBuf>,
-    /// Do exactly what a saved plan holds, or refuse and say what has moved; --phase takes one part of it
-    #[arg(long, value_name = "FILE")]
-    plan: Option<PathBuf>,
+    #[command(flatten)]
+    plan_files: PlanFiles,
     /// Replace or delete what holds data, such as etcd volumes
     #[arg(long)]
     allow_data_loss: bool,
@@ -194,8 +190,7 @@ impl Request<'_> {
             return Err(Diagnostic::error("a kubeconfig and cloud-configs come from the cluster phase")
                 .help("add it to --phase"));
         }
-        if self.products.target == Target::Terraform && (self.common.plan.is_some() || self.common.save_plan.is_some())
-        {
+        if self.products.target == Target::Terraform && self.common.plan_files.are_given() {
             return Err(
                 Diagnostic::error("a saved plan cannot hold what Terraform will do").help("use `tofu plan -out`")
             );
@@ -215,16 +210,7 @@ impl Request<'_> {
         {
             return Err(Diagnostic::error(format!("your kubeconfig has no user `{user}`")).help("correct --user"));
         }
-        self.common.save_plan.as_deref().map_or(Ok(()), |path| ops::check_writable(path, SavedPlan::SIGN))
-    }
-
-    fn cluster_name(&self, saved: Option<&SavedPlan>) -> Result<Option<String>, Diagnostic> {
-        match (self.name.clone(), saved.map(|saved| &saved.cluster)) {
-            (Some(named), Some(saved)) if named != *saved => {
-                Err(Diagnostic::error(format!("the saved plan is for the {}, not `{named}`", quoted(saved))))
-            }
-            (named, saved) => Ok(named.or(saved.cloned())),
-        }
+        Ok(())
     }
 
     fn check_noun(&self, name: &str) -> Result<(), Diagnostic> {
@@ -249,13 +235,9 @@ impl Request<'_> {
         let Common { planning, adopt, allow_data_loss, .. } = self.common;
         let consent = Consent { adopt: *adopt, prune: self.prune, data_loss: *allow_data_loss, workload_data: false };
         let mut options = planning.options(Goal::Converge, consent, global)?;
-        let mut input = self.common.files.input();
-        let saved = self.common.plan.as_deref().map(SavedPlan::read).transpose()?;
-        if let Some(saved) = &saved {
-            saved.fill_in(&mut options, planning.scope.names_phases(), &mut input)?;
-        }
+        let source = self.common.plan_files.open(&self.common.files, planning, &mut options, global)?;
         self.check_flags(&options)?;
-        let (name, given) = Files::from(&input).read_one(self.cluster_name(saved.as_ref())?)?;
+        let (name, given) = Files::from(&source.input).read_one(source.cluster_name(self.name.clone())?)?;
         self.check_noun(&name)?;
         let ssh_key = self.ssh_key(&given)?;
 
@@ -266,16 +248,16 @@ impl Request<'_> {
             groups: &self.cluster_flags.instance_group,
             roles: &self.cluster_flags.instance_group_roles,
             extras: Extras {
-                saved: saved.as_ref(),
-                save_to: self.common.save_plan.as_deref().map(|path| (path, &input)),
+                saved: source.saved.as_ref(),
+                save_to: self.common.plan_files.save_to().map(|path| (path, &source.input)),
                 terraform: self.products.folder_for(Target::Terraform),
                 cloud_configs: self.products.folder_for(Target::Cloudinit),
-                evacuate: None,
             },
             options: &options,
         };
         let store = global.store_of(&name).await?;
-        let session = Session::new(&name, planning).with_input(input.clone());
+        let session =
+            Session::new(&name, planning).with_input(source.input.clone()).suggesting(source.suggestions.clone());
         let result = update::update(&session, &store, global.locking(planning.yes).as_ref(), &request).await;
         if let Ok(converged) = &result
             && let Some(access) = self.products.access()

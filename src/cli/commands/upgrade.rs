@@ -53,11 +53,12 @@ impl Upgrade {
             upgrade::upgrade(&store, locking.as_ref(), &request, &global.options()?).await?;
         output::diagnostics(&warnings);
 
+        let reconcile = global.suggestions().command(&format!("reconcile cluster {name} --yes"));
         let mut lines = Vec::new();
         if proposed != stored {
             lines.push(format!("kubernetesVersion: {stored} -> {proposed}"));
         } else if running != stored {
-            let advice = format!("Go on with: prov reconcile cluster {name} --yes");
+            let advice = format!("Go on with: {reconcile}");
             output::result(&format!("{name} runs Kubernetes {running}, and {stored} is stored. {advice}"))?;
         }
         if !defaults.is_empty() {
@@ -74,7 +75,7 @@ impl Upgrade {
         }
         if command.yes {
             let next = if proposed == stored { "Apply it" } else { "Change your own files too, and apply it" };
-            lines.push(format!("Stored it. {next} with: prov reconcile cluster {name} --yes"));
+            lines.push(format!("Stored it. {next} with: {reconcile}"));
         } else {
             lines.push("This was a preview. Add --yes to store it.".to_owned());
         }

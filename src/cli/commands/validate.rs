@@ -7,7 +7,8 @@ use crate::cli::ending::{Ending, Success};
 use crate::cli::flags::parse_duration;
 use crate::cli::global::Global;
 use crate::cli::output;
-use crate::cli::output::{Format, print, row};
+use crate::cli::output::documents::{Document, Validation};
+use crate::cli::output::{Format, github, row};
 use crate::diag::Diagnostic;
 use crate::k8s::health::{self, Health};
 use crate::names::count;
@@ -56,21 +57,32 @@ fn tables(health: &Health) -> String {
 impl Validate {
     pub(super) async fn run(&self, global: &Global) -> Ending {
         let Self::Cluster(command) = self;
-        let ((store, record), started, wait) =
-            (global.stored(command.cluster.as_ref()).await?, Instant::now(), command.wait.unwrap_or_default());
+        let mut document = Document::default();
+        let ending = command.validate(global, &mut document).await;
+        document.print(command.output, ending)
+    }
+}
+
+impl ValidateCluster {
+    async fn validate(&self, global: &Global, document: &mut Document<Validation>) -> Ending {
+        let name = global.required_cluster(self.cluster.as_ref())?;
+        document.cluster = Some(name.clone());
+        let (store, record) = global.load(&name).await?;
+        let started = Instant::now();
+        let wait = self.wait.unwrap_or_default();
         let life = wait
-            .saturating_add(command.interval.saturating_mul(command.count.into()))
+            .saturating_add(self.interval.saturating_mul(self.count.into()))
             .saturating_add(Duration::from_secs(3600));
-        let client = access::client(&store, &record, &command.api.options(), life).await?;
+        let client = access::client(&store, &record, &self.api.options(), life).await?;
         let (cloud, mut passed) =
             (access::connect(&record, access::role(&record, &global.identity()?, false).as_deref()).await?, 0);
         let health = loop {
             let groups = access::groups(&*cloud, &record).await?;
-            let health = health::observe(&client, &groups, command.max_unready_nodes).await;
+            let health = health::observe(&client, &groups, self.max_unready_nodes).await;
             passed = if health.failures.is_empty() { passed + 1 } else { 0 };
             match health.failures.first() {
-                None if passed >= command.count => break health,
-                None => output::note(&format!("passed {passed} of {} checks", command.count)),
+                None if passed >= self.count => break health,
+                None => output::note(&format!("passed {passed} of {} checks", self.count)),
                 Some(_) if started.elapsed() >= wait => break health,
                 Some(first) => output::note(&format!(
                     "{}, such as: {} {} {}",
@@ -80,20 +92,21 @@ impl Validate {
                     first.message
                 )),
             }
-            tokio::time::sleep(command.interval).await;
+            tokio::time::sleep(self.interval).await;
         };
         for warning in &health.warnings {
             output::diagnostics(&Diagnostic::warning(warning).into());
         }
-        let is_ready = health.failures.is_empty();
-        print(command.output, &health, || {
-            tables(&health)
-                + &if is_ready { format!("\nYour cluster {} is ready", record.name()) } else { String::new() }
-        })?;
-        if is_ready {
+        let problems = health.failures.len();
+        if self.output == Format::Table {
+            let verdict = if problems == 0 { format!("\nYour cluster {name} is ready") } else { String::new() };
+            output::result(&github::inert(&(tables(&health) + &verdict)))?;
+        }
+        document.findings = Validation { ready: problems == 0, health };
+        if problems == 0 {
             return Ok(Success::Done);
         }
-        let message = format!("cluster {} is not ready: {}", record.name(), count(health.failures.len(), "problem"));
+        let message = format!("cluster {name} is not ready: {}", count(problems, "problem"));
         Err(Diagnostic::error(message).help("on a machine, `journalctl -u prov-agent` says what it waits for").into())
     }
 }

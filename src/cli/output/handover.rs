@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::difference::{self, Line};
+use crate::cli::suggestions::{Suggestions, quote};
 use crate::ops::run::Run;
 use crate::ops::saved_plan::Input;
 use crate::plan::{Mender, Plan, Step};
@@ -31,14 +32,9 @@ fn command(run: &Run<'_>, input: &Input, phase: Phase, overridden: &[&Step]) -> 
         );
     }
     words.extend(input.allow_unsupported.then(|| "--allow-unsupported".to_owned()));
-    let is_plain =
-        |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=,+".contains(c));
-    let quote = |word: &String| {
-        if is_plain(word) { word.clone() } else { shlex::try_quote(word).unwrap_or_default().into_owned() }
-    };
     let flags = &customization.feature_flags;
     let flags = if flags.is_empty() { String::new() } else { format!("PROV_FEATURE_FLAGS={} ", quote(flags)) };
-    format!("{flags}{} --yes", words.iter().map(quote).collect::<Vec<_>>().join(" "))
+    format!("{flags}{} --yes", words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "))
 }
 
 fn findings(run: &Run<'_>, steps: &[&Step]) -> Vec<String> {
@@ -74,7 +70,7 @@ fn findings(run: &Run<'_>, steps: &[&Step]) -> Vec<String> {
 }
 
 /// `plan` is the preview's, which holds no secret.
-pub fn messages(run: &Run<'_>, plan: &Plan, input: &Input) -> Vec<String> {
+pub fn messages(run: &Run<'_>, plan: &Plan, input: &Input, suggestions: &Suggestions) -> Vec<String> {
     let mut by_owner = BTreeMap::<Option<Phase>, Vec<&Step>>::new();
     for step in &plan.steps {
         match step.owner {
@@ -91,12 +87,18 @@ pub fn messages(run: &Run<'_>, plan: &Plan, input: &Input) -> Vec<String> {
     let write = |(phase, steps): (Option<Phase>, Vec<&Step>)| {
         let overridden: Vec<&Step> =
             steps.iter().copied().filter(|step| matches!(step.owner, Some(Mender::Overridden(_)))).collect();
+        let tasks: Vec<&str> = steps.iter().map(|step| step.id.as_str()).collect();
         let (to, remedy) = match phase {
             Some(phase) => (
                 format!("To the team that applies the {phase} phase of {cluster}:"),
                 format!(
                     "Please mend it with this command. Without --yes, it previews.\n  {}",
-                    command(run, input, phase, &overridden)
+                    suggestions.phase_of_plan(run.record().name(), phase, &tasks).unwrap_or_else(|| command(
+                        run,
+                        input,
+                        phase,
+                        &overridden
+                    ))
                 ),
             ),
             None => (

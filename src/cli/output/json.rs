@@ -40,6 +40,9 @@ pub struct Document<'a> {
     /// Messages to forward to the owners of what failed its check.
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     handover: &'a [String],
+    /// The steps of `reconcile`, and the machines that it replaces.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    roll: Option<&'a crate::ops::rollout::Rollout>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -166,6 +169,7 @@ pub fn document(report: &Report<'_>) -> String {
         warnings: lines(report.warnings),
         errors: lines(report.errors),
         handover: report.handover,
+        roll: report.rollout,
     };
     super::github::inert_json(serde_json::to_string_pretty(&document).unwrap_or_default())
 }

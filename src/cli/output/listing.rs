@@ -2,13 +2,14 @@
 
 use clap::ValueEnum;
 
-use super::console;
+use super::{console, github};
 use crate::diag::Diagnostic;
 use crate::record::{Applied, ClusterRecord};
 use crate::spec::Manifest;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
+    #[value(alias = "text")]
     Table,
     Yaml,
     Json,
@@ -18,7 +19,7 @@ pub fn print(format: Format, data: &impl serde::Serialize, table: impl Fn() -> S
     console::result(&match format {
         Format::Table => table(),
         Format::Yaml => crate::yaml::to_string(data).unwrap_or_default(),
-        Format::Json => serde_json::to_string_pretty(data).unwrap_or_default(),
+        Format::Json => github::inert_json(serde_json::to_string_pretty(data).unwrap_or_default()),
     })
 }
 

@@ -2,6 +2,7 @@
 
 mod console;
 mod difference;
+pub mod documents;
 mod entries;
 pub mod events;
 pub mod github;
@@ -14,6 +15,7 @@ mod listing;
 pub mod markdown;
 mod progress;
 mod report;
+pub mod rollout;
 mod statements;
 pub mod step_summary;
 pub mod survey;

@@ -45,9 +45,10 @@ pub struct Progress {
     reminded: RefCell<Vec<Option<Instant>>>,
 }
 
-fn time_left(wait: &Wait) -> String {
+/// It is no estimate: most tasks end long before.
+fn timeout(wait: &Wait) -> String {
     let seconds = wait.deadline.saturating_duration_since(Instant::now()).as_secs();
-    format!("{} left", humantime::format_duration(Duration::from_secs(seconds)))
+    format!("times out in {}", humantime::format_duration(Duration::from_secs(seconds)))
 }
 
 impl Board {
@@ -74,7 +75,7 @@ impl Board {
             match &row.state {
                 State::Running => active.push(format!("  {} {}", row.verbs.0, row.id)),
                 State::Waiting(wait) => {
-                    active.push(format!("  {} {} ({}): {}", row.verbs.0, row.id, time_left(wait), wait.cause))
+                    active.push(format!("  {} {} ({}): {}", row.verbs.0, row.id, timeout(wait), wait.cause))
                 }
                 State::Queued => {
                     let open = row
@@ -135,7 +136,7 @@ impl Progress {
                 let reminded = &mut self.reminded.borrow_mut()[operation];
                 let is_due = reminded.is_none_or(|last| last.elapsed() >= REMINDER);
                 is_due.then(|| *reminded = Some(Instant::now()))?;
-                Some(format!("{count} still {doing} {id} ({}): {}", time_left(wait), wait.cause))
+                Some(format!("{count} still {doing} {id} ({}): {}", timeout(wait), wait.cause))
             }
             _ => None,
         }
@@ -196,8 +197,7 @@ mod tests {
             row("routes", vec![0, 2], State::Queued),
             row("nat", vec![0], State::Waiting(wait)),
         ];
-        let expected =
-            "1/3 done, 1 running, 1 waiting\n  creating nat (1m 30s left): it is starting\n  routes waits for nat";
+        let expected = "1/3 done, 1 running, 1 waiting\n  creating nat (times out in 1m 30s): it is starting\n  routes waits for nat";
         assert_eq!(Board { rows, total: 3, ended: 1 }.view(), expected);
     }
 }

@@ -18,4 +18,6 @@ pub struct Report<'a> {
     pub warnings: &'a Diagnostics,
     pub errors: &'a Diagnostics,
     pub handover: &'a [String],
+    /// Only a reconcile has one.
+    pub rollout: Option<&'a crate::ops::rollout::Rollout>,
 }

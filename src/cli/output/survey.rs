@@ -2,22 +2,26 @@
 
 use super::listing::{row, table};
 use crate::ops::machines::Survey;
+use crate::ops::rollout::Replacement;
 use crate::roll::Target;
 use crate::value::Value;
+
+pub(super) fn status(target: &Target) -> &'static str {
+    match () {
+        _ if target.count() == 0 => "Ready",
+        _ if target.spec.is_managed_by_karpenter() => "LeftToKarpenter",
+        _ if target.is_left_to_the_user() => "LeftToYou",
+        _ => "NeedsUpdate",
+    }
+}
 
 pub fn tables(survey: &Survey) -> String {
     let mut groups = vec![row(&["NAME", "ROLE", "STATUS", "NEEDUPDATE", "READY", "TARGET"])];
     let mut machines = vec![row(&["MACHINE", "GROUP", "WHY"])];
     for target @ Target { spec, pool, doomed } in &survey.targets {
-        let status = match () {
-            _ if target.count() == 0 => "Ready",
-            _ if target.is_left_to_the_user() => "LeftToYou",
-            _ => "NeedsUpdate",
-        };
         let counts = [target.count(), pool.living().count() - doomed.len(), pool.size].map(|count| count.to_string());
-        groups.push([row(&[&spec.name, &Value::of(&spec.role).to_string(), status]), counts.to_vec()].concat());
-        machines.extend(doomed.iter().map(|(id, why)| row(&[id, &spec.name, why])));
-        machines.extend(pool.stale_spares.iter().map(|id| row(&[id, &spec.name, "an old machine in the warm pool"])));
+        groups.push([row(&[&spec.name, &Value::of(&spec.role).to_string(), status(target)]), counts.to_vec()].concat());
+        machines.extend(Replacement::outdated(target).iter().map(|old| row(&[&old.id, &old.group, &old.why])));
     }
     let mut shown: String =
         [groups, machines].iter().filter(|rows| rows.len() > 1).map(|rows| table(rows) + "\n").collect();

@@ -23,6 +23,8 @@ pub struct Desired {
     pub held: BTreeSet<String>,
     /// The stored manifest has `deletionProtection`, whatever the draft's says.
     pub was_protected: bool,
+    /// Its plan stands for an upgrade's two updates, between which the control plane is rolled.
+    pub is_staged: bool,
 }
 
 fn kept_as_it_was(left: &StoredManifest) -> Diagnostic {
@@ -81,6 +83,7 @@ impl Desired {
             was_protected: draft.record.intent().is_protected(),
             draft: Draft { intent, ..draft },
             held: BTreeSet::new(),
+            is_staged: false,
             manifests,
             configuration,
         })
@@ -88,7 +91,7 @@ impl Desired {
 
     /// The same run for another draft.
     pub fn redrafted(&self, draft: Draft, options: &RunOptions) -> Result<Self, Diagnostics> {
-        let desired = Self::new(draft, options)?.holding(self.held.clone());
+        let desired = Self { is_staged: self.is_staged, ..Self::new(draft, options)? }.holding(self.held.clone());
         if self.policy.is_for_terraform() { Ok(desired.for_terraform()?) } else { Ok(desired) }
     }
 

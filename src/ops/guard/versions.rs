@@ -73,6 +73,7 @@ pub(super) fn check(case: &Case<'_>) -> Diagnostics {
 
 fn puts_workers_ahead(case: &Case<'_>, running: &[String], applied: Option<&str>) -> bool {
     let wanted = minor(case.configuration().kubernetes_version());
-    let updates_workers = case.options.updates(Phase::Cluster) && !case.options.holds_workers;
+    let updates_workers =
+        case.options.updates(Phase::Cluster) && !case.options.holds_workers && !case.desired.is_staged;
     updates_workers && applied.and_then(minor) != wanted && running.iter().any(|version| minor(version) < wanted)
 }

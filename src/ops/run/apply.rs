@@ -9,6 +9,7 @@ use super::pending::{Pending, Unobserved};
 use super::pipeline::Run;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::exec::{Event, Execution, Observer, Report, Stop};
+use crate::ops::author;
 use crate::ops::config::denied_defaults::{Optional, QUEUE_KINDS};
 use crate::ops::config::{Desired, Draft};
 use crate::ops::failure::Failure;
@@ -46,6 +47,10 @@ async fn apply_once(
     let options = run.options();
     let store = run.store();
     let pins = configuration.pins()?;
+    let mut motive = options.motive.clone();
+    if options.goal == Goal::Converge && run.record().progress().is_new_revision(&configuration.digest) {
+        motive = Box::pin(author::motive(&configuration.settings, options)).await;
+    }
     let attempt = Attempt {
         goal: options.goal,
         phases: &options.phases,
@@ -64,7 +69,7 @@ async fn apply_once(
         overrides: &options.overrides,
         hands_off: hands_off(run),
         declared_by: draft.declared_by.as_deref(),
-        motive: &options.motive,
+        motive: &motive,
         time: &humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         revisions_to_keep: configuration.settings.revisions_to_keep.map(|kept| kept.unsigned_abs() as usize),
     };

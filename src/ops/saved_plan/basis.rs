@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::short_hash;
 use crate::ops::config::Desired;
-use crate::record::Intent;
+use crate::record::{Intent, StoredManifest};
 use crate::value::Value;
 
 /// Hashes, by a name that the user knows.
@@ -22,6 +22,15 @@ pub struct Basis {
     models: Digests,
 }
 
+fn title(stored: &StoredManifest) -> String {
+    format!("{} `{}`", stored.kind, stored.name)
+}
+
+/// The manifests that have left, by their names in a basis.
+pub(super) fn leaving(intent: &Intent) -> BTreeSet<String> {
+    intent.manifests.iter().filter(|stored| stored.left).map(title).collect()
+}
+
 /// Comments, layout and metadata do not count.
 fn manifest_digests(intent: &Intent) -> Digests {
     let digests = intent.manifests.iter().map(|stored| {
@@ -30,7 +39,7 @@ fn manifest_digests(intent: &Intent) -> Digests {
             .ok()
             .and_then(|manifests| Some(Value::of(&manifests.first()?.root.get("spec")?.to_editable())));
         let content = parsed.map_or_else(|| stored.text.clone(), |spec| spec.to_string());
-        (format!("{} `{}`", stored.kind, stored.name), short_hash(&format!("{} {content}", stored.left), 32))
+        (title(stored), short_hash(&format!("{} {content}", stored.left), 32))
     });
     digests.chain(intent.secrets.iter().map(|name| (format!("the secret `{name}`"), String::new()))).collect()
 }
@@ -58,6 +67,21 @@ impl Basis {
         let defaults = Value::of(&draft.intent.defaults);
         models.extend(defaults.items().iter().map(|default| (format!("the default {default}"), String::new())));
         Self { stored: manifest_digests(draft.record.intent()), spec: manifest_digests(&draft.intent), models }
+    }
+
+    /// Whether the store holds the manifests already.
+    pub(super) fn is_stored(&self) -> bool {
+        self.stored == self.spec
+    }
+
+    /// The same, without those of the `leaving` manifests that the store has dropped by `now`.
+    pub(super) fn after_prune(&self, leaving: &BTreeSet<String>, now: &Self) -> Self {
+        let mut basis = self.clone();
+        for name in leaving.iter().filter(|name| !now.spec.contains_key(*name)) {
+            basis.spec.remove(name);
+            basis.stored.remove(name);
+        }
+        basis
     }
 
     pub(super) fn movements(&self, now: &Self) -> Vec<(&'static str, Vec<String>)> {

@@ -1,28 +1,35 @@
 //! A plan in a file. It holds hashes and no values, so it can tell what has moved, and can give nothing away.
 
 mod basis;
+mod reconcile;
 mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 pub use basis::Basis;
+use reconcile::SavedReconcile;
 use serde::{Deserialize, Serialize};
 use steps::SavedStep;
 
 use super::files::write_privately;
 use super::options::RunOptions;
+use super::rollout::{Replacement, Rollout};
 use super::run::Run;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::names::sha256;
-use crate::plan::{Action, Consent};
+use crate::plan::{Action, Consent, Step};
 use crate::record::Intent;
 use crate::resource::{Lifecycle, Phase};
 use crate::value::{Value, field};
 
-/// Version 2 adds `checksums`. A plan with none is written as version 1.
-const FORMAT_VERSION: u64 = 2;
+/// Version 2 adds `checksums`, and version 3 `reconcile`. A plan is written as the lowest version that can hold it.
+const FORMAT_VERSION: u64 = 3;
+/// How many movements an error lists.
+const SHOWN: usize = 10;
 const REPLAN: &str = "nothing was changed; preview again with --save-plan, and have that reviewed";
+const REPLAN_THE_REST: &str =
+    "the steps before this one stay done; preview the rest with --save-plan, and have that reviewed";
 
 /// The manifests that a run is given.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -56,6 +63,9 @@ pub struct SavedPlan {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     checksums: BTreeMap<String, String>,
     steps: Vec<SavedStep>,
+    /// Only the plan of a reconcile has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reconcile: Option<SavedReconcile>,
     /// Of all the rest. It shows damage, and is no signature.
     checksum: String,
 }
@@ -81,7 +91,7 @@ impl SavedPlan {
     /// What only a saved plan holds.
     pub const SIGN: &str = r#""basis":"#;
 
-    pub fn write(run: &Run<'_>, input: &Input, basis: Basis, path: &Path) -> Result<(), Diagnostic> {
+    pub fn of(run: &Run<'_>, input: &Input, basis: Basis) -> Result<Self, Diagnostic> {
         // A failed check may pass once another phase has been applied. Nothing mends any other blocker.
         if let Some(blocker) = run.verdict().blockers.iter().find(|blocker| !blocker.is_lifecycle) {
             let Diagnostic { message, help, .. } = &blocker.diagnostic;
@@ -91,8 +101,8 @@ impl SavedPlan {
         }
         let RunOptions { phases, overrides, consent, customization, .. } = run.options();
         let draft = &run.desired().draft;
-        let plan = Self {
-            format_version: if draft.intent.checksums.is_empty() { 1 } else { FORMAT_VERSION },
+        Ok(Self {
+            format_version: if draft.intent.checksums.is_empty() { 1 } else { 2 },
             cluster: draft.name().to_owned(),
             cluster_id: draft.record.is_stored().then(|| draft.record.id().to_owned()),
             account: draft.account.clone(),
@@ -106,11 +116,21 @@ impl SavedPlan {
             basis,
             keys: key_versions(run),
             checksums: draft.intent.checksums.clone(),
-            steps: run.plan().steps.iter().filter(|step| step.action.writes()).map(SavedStep::of).collect(),
+            steps: SavedStep::all(run.plan()),
+            reconcile: None,
             checksum: String::new(),
-        };
+        })
+    }
+
+    /// Makes it the plan of a reconcile. `whole` is the run that it was made of.
+    pub fn with_rollout(self, whole: &Run<'_>, first_half: Option<&Run<'_>>, rollout: &Rollout) -> Self {
+        let reconcile = Some(SavedReconcile::of(whole, first_half, rollout, &self.basis));
+        Self { format_version: FORMAT_VERSION, reconcile, ..self }
+    }
+
+    pub fn write(&self, path: &Path) -> Result<(), Diagnostic> {
         let mut json =
-            serde_json::to_value(plan).map_err(|error| Diagnostic::error(format!("cannot save the plan: {error}")))?;
+            serde_json::to_value(self).map_err(|error| Diagnostic::error(format!("cannot save the plan: {error}")))?;
         json["checksum"] = checksum(&json).into();
         write_privately(path, &format!("{json:#}"))
     }
@@ -192,10 +212,24 @@ impl SavedPlan {
 
     /// This needs no cloud.
     pub fn check_basis(&self, now: &Basis) -> Result<(), Diagnostics> {
-        refuse(self.basis.movements(now))
+        let movements = match &self.reconcile {
+            Some(reconcile) => self.basis.after_prune(&reconcile.leaving, now).movements(now),
+            None => self.basis.movements(now),
+        };
+        refuse(movements, REPLAN)
     }
 
+    /// Holds a run against it before the first write.
     pub fn check_cloud(&self, run: &Run<'_>) -> Result<(), Diagnostics> {
+        refuse(self.movements(run, false), REPLAN)
+    }
+
+    /// The same for one of an upgrade's two updates.
+    pub fn check_half(&self, run: &Run<'_>) -> Result<(), Diagnostics> {
+        refuse(self.movements(run, true), if run.options().holds_workers { REPLAN } else { REPLAN_THE_REST })
+    }
+
+    fn movements(&self, run: &Run<'_>, is_half: bool) -> Vec<(&'static str, Vec<String>)> {
         let mut moved = Vec::new();
         if run.desired().draft.account != self.account {
             moved.push("it is another account".to_owned());
@@ -203,13 +237,60 @@ impl SavedPlan {
         if self.cluster_id.as_ref().is_some_and(|id| id != run.record().id()) {
             moved.push("the state store holds another cluster of this name, or none".to_owned());
         }
-        moved.extend(steps::movements(&self.steps, run.plan(), &run.options().phases));
-        let changed =
-            key_versions(run).into_iter().filter(|(id, now)| self.keys.get(id).is_some_and(|then| then != now));
-        refuse(vec![
-            ("the spec has", changed.map(|(id, _)| format!("`{id}` has changed in the state store")).collect()),
-            ("the cloud has", moved),
-        ])
+        let reconcile = self.reconcile.as_ref();
+        moved.extend(reconcile.into_iter().flat_map(|reconcile| reconcile.moved_lookups(run.plan())));
+        let is_explained = |phase, now: Option<&Step>| {
+            reconcile.is_some_and(|reconcile| reconcile.explains(&self.steps, run, is_half, phase, now))
+        };
+        moved.extend(steps::movements(&self.steps, run.plan(), &run.options().phases, is_explained));
+
+        let mut keys = key_versions(run);
+        keys.retain(|id, now| self.keys.get(id).is_some_and(|then| then != now));
+        // A reconcile that is run again finds the keys that it has written itself.
+        keys.retain(|id, _| reconcile.is_none() || self.steps.iter().all(|step| step.id != *id));
+        let changed = keys.keys().map(|id| format!("`{id}` has changed in the state store"));
+        vec![("the spec has", changed.collect()), ("the cloud has", moved)]
+    }
+
+    /// Refuses, before the first write, to replace a machine that the preview did not.
+    pub fn check_machines(&self, machines: &[Replacement]) -> Result<(), Diagnostics> {
+        if self.reconcile.is_none() && !machines.is_empty() {
+            let error =
+                Diagnostic::error("the saved plan is an update's, so the replacement of machines was not reviewed");
+            return Err(error.help("apply it with `update cluster`, or save one with `reconcile cluster`").into());
+        }
+        refuse(self.unreviewed(machines), REPLAN)
+    }
+
+    /// The same before a roll, when the cloud tells which machines are out of date.
+    pub fn check_roll(&self, machines: &[Replacement]) -> Result<(), Diagnostics> {
+        refuse(self.unreviewed(machines), REPLAN_THE_REST)
+    }
+
+    fn unreviewed(&self, machines: &[Replacement]) -> Vec<(&'static str, Vec<String>)> {
+        let is_reviewed = |machine: &Replacement| self.reconcile.as_ref().is_some_and(|saved| saved.allows(machine));
+        let describe = |Replacement { id, group, why, .. }: &Replacement| {
+            format!("the plan lacks the replacement of {id} in `{group}` ({why})")
+        };
+        vec![("the machines have", machines.iter().filter(|machine| !is_reviewed(machine)).map(describe).collect())]
+    }
+
+    /// An update by itself would neither keep a reconcile's order nor drain, so it may apply only the earlier phases.
+    pub fn check_is_for_update(&self, phases: &BTreeSet<Phase>) -> Result<(), Diagnostic> {
+        if self.is_of_reconcile() && phases.iter().any(|phase| *phase >= Phase::Cluster) {
+            let help =
+                "use `prov reconcile cluster`; `update cluster` applies only its --phase iam and --phase network";
+            return Err(Diagnostic::error("the saved plan is a reconcile's").help(help));
+        }
+        Ok(())
+    }
+
+    pub fn is_of_reconcile(&self) -> bool {
+        self.reconcile.is_some()
+    }
+
+    pub fn phases(&self) -> &BTreeSet<Phase> {
+        &self.phases
     }
 
     pub fn actions(&self) -> impl Iterator<Item = (&str, &str, Phase, Action)> {
@@ -217,12 +298,15 @@ impl SavedPlan {
     }
 }
 
-fn refuse(movements: Vec<(&str, Vec<String>)>) -> Result<(), Diagnostics> {
+fn refuse(movements: Vec<(&str, Vec<String>)>, help: &str) -> Result<(), Diagnostics> {
     let mut errors = Diagnostics::default();
-    for (what, details) in movements.into_iter().filter(|(_, details)| !details.is_empty()) {
-        errors.push(
-            Diagnostic::error(format!("{what} moved since the plan was saved: {}", details.join("; "))).help(REPLAN),
-        );
+    for (what, mut details) in movements.into_iter().filter(|(_, details)| !details.is_empty()) {
+        if details.len() > SHOWN {
+            let more = details.split_off(SHOWN).len();
+            details.push(format!("and {more} more"));
+        }
+        let message = format!("{what} moved since the plan was saved: {}", details.join("; "));
+        errors.push(Diagnostic::error(message).help(help));
     }
     errors.check()
 }
@@ -233,10 +317,11 @@ mod tests {
 
     const VERSION_1: &str = include_str!("../../../tests/fixtures/plan-v1.json");
     const VERSION_2: &str = include_str!("../../../tests/fixtures/plan-v2.json");
+    const VERSION_3: &str = include_str!("../../../tests/fixtures/plan-v3.json");
 
     #[test]
     fn every_format_opens_whole() {
-        for text in [VERSION_1, VERSION_2] {
+        for text in [VERSION_1, VERSION_2, VERSION_3] {
             let plan = SavedPlan::decode(text.as_bytes()).unwrap();
             assert_eq!(serde_json::to_value(plan).unwrap(), serde_json::from_str::<serde_json::Value>(text).unwrap());
         }
@@ -251,7 +336,7 @@ mod tests {
             problem(&whole.replace(r#""prune": false"#, r#""prune": true"#)),
             "has been changed since it was saved"
         );
-        assert!(problem(&whole.replace(r#""formatVersion": 1"#, r#""formatVersion": 3"#)).contains("format version 3"));
+        assert!(problem(&whole.replace(r#""formatVersion": 1"#, r#""formatVersion": 4"#)).contains("format version 4"));
         assert_eq!(problem(r#"{"formatVersion": 1, "tasks": []}"#), "is not a saved plan");
     }
 }

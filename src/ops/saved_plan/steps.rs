@@ -7,9 +7,6 @@ use serde::{Deserialize, Serialize};
 use crate::plan::{Action, Plan, Step};
 use crate::resource::Phase;
 
-/// How many movements an error lists.
-const SHOWN: usize = 10;
-
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct SavedStep {
@@ -30,7 +27,12 @@ struct SavedChange {
 }
 
 impl SavedStep {
-    pub fn of(step: &Step) -> Self {
+    /// The plan's writes.
+    pub fn all(plan: &Plan) -> Vec<Self> {
+        plan.steps.iter().filter(|step| step.action.writes()).map(Self::of).collect()
+    }
+
+    fn of(step: &Step) -> Self {
         let changes = step.changes.iter().map(|change| {
             let to = change.to.is_known().then(|| change.to.fingerprint());
             (change.field.clone(), SavedChange { from: change.from.fingerprint(), to })
@@ -42,6 +44,31 @@ impl SavedStep {
             action: step.action,
             resource: step.found.as_ref().map(|found| found.id().to_owned()),
             changes: changes.collect(),
+        }
+    }
+
+    /// Whether it deletes or replaces this resource.
+    pub fn removes(&self, resource: &str) -> bool {
+        matches!(self.action, Action::Delete | Action::Replace) && self.resource.as_deref() == Some(resource)
+    }
+
+    /// Whether `step` is what is left of this one after a run that was cut short. A write can take several calls, so a
+    /// new resource may lack some of its settings, and a field may be part of the way to its value.
+    pub fn is_continued_by(&self, step: &Step) -> bool {
+        if self.id != step.id {
+            return false;
+        }
+        let now = Self::of(step);
+        let is_planned = |(name, change): (&String, &SavedChange)| {
+            self.changes.get(name).is_some_and(|then| then.to.is_none() || then.to == change.to)
+        };
+        match (self.action, now.action) {
+            (Action::Create | Action::Replace, Action::Create) => true,
+            (Action::Create | Action::Replace, Action::Update) => now.resource != self.resource,
+            (Action::Update, Action::Update) => now.resource == self.resource && now.changes.iter().all(is_planned),
+            // An upgrade's first half may have replaced it once already.
+            (Action::Replace, Action::Replace) => now.changes.iter().all(is_planned),
+            _ => false,
         }
     }
 
@@ -91,25 +118,28 @@ fn name_of(step: &Step) -> (&str, Option<&str>) {
     )
 }
 
-/// The saved steps of other phases are not this run's business.
-pub(super) fn movements(saved: &[SavedStep], plan: &Plan, phases: &BTreeSet<Phase>) -> Vec<String> {
+/// The saved steps of other phases are not this run's business. Nor is a difference for which `is_explained` holds, given
+/// its phase and the fresh step.
+pub(super) fn movements(
+    saved: &[SavedStep],
+    plan: &Plan,
+    phases: &BTreeSet<Phase>,
+    is_explained: impl Fn(Phase, Option<&Step>) -> bool,
+) -> Vec<String> {
     let mut fresh: HashMap<_, &Step> = plan.steps.iter().map(|step| (name_of(step), step)).collect();
     let mut moved = Vec::new();
     for then in saved {
         let now = fresh.remove(&name(&then.id, then.action == Action::Delete, then.resource.as_deref()));
         if phases.contains(&then.phase) || now.is_some_and(|step| step.action.writes()) {
-            moved.extend(then.movement(now));
+            moved.extend(then.movement(now).filter(|_| !is_explained(then.phase, now)));
         }
     }
-    for step in plan.steps.iter().filter(|step| step.action.writes() && fresh.contains_key(&name_of(step))) {
+    let unplanned = plan.steps.iter().filter(|step| step.action.writes() && fresh.contains_key(&name_of(step)));
+    for step in unplanned.filter(|step| !is_explained(step.phase, Some(step))) {
         let fields: Vec<&str> =
             step.changes.iter().filter(|_| step.found.is_some()).map(|change| change.field.as_str()).collect();
         let fields = if fields.is_empty() { String::new() } else { format!(" ({})", fields.join(", ")) };
         moved.push(format!("the plan lacks the {} of `{}`{fields}", step.action.name(), step.id));
-    }
-    if moved.len() > SHOWN {
-        let more = moved.split_off(SHOWN).len();
-        moved.push(format!("and {more} more"));
     }
     moved
 }

@@ -6,6 +6,7 @@ use crate::diag::{Diagnostic, Diagnostics};
 use crate::exec::{Observer, Report};
 use crate::ops::failure::Failure;
 use crate::ops::machines::Survey;
+use crate::ops::rollout::Rollout;
 use crate::ops::run::{Outcome, Run};
 use crate::plan::Plan;
 use crate::record::ClusterRecord;
@@ -72,6 +73,6 @@ pub enum Rolled {
 pub trait RollFrontend: Frontend<Error = Failure> {
     fn rolled(&self, survey: &Survey, stage: Rolled) -> Result<(), Failure>;
 
-    /// A preview has found that its update would put these groups' machines out of date.
-    fn would_roll(&self, groups: &[String]) -> Result<(), Failure>;
+    /// Gets a reconcile's steps after its plan, and before the first write.
+    fn outlined(&self, rollout: &Rollout) -> Result<(), Failure>;
 }

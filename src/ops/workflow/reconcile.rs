@@ -1,75 +1,183 @@
 //! Updates and rolls, in the order that keeps a cluster serving.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use futures::FutureExt;
 
-use super::frontend::{Converged, RollFrontend};
+use super::frontend::RollFrontend;
 use super::lock::{Locking, exclusively};
 use super::roll::Roller;
-use super::update::{Extras, converge};
+use super::steps;
 use crate::exec::Stop;
 use crate::ops::config::{Desired, Draft};
 use crate::ops::failure::{Failure, one_line};
 use crate::ops::guard::versions;
 use crate::ops::machines::{Selection, Survey};
 use crate::ops::options::RunOptions;
+use crate::ops::rollout::{Replacement, Rollout};
+use crate::ops::run::Run;
+use crate::ops::saved_plan::{Basis, Input, SavedPlan};
 use crate::plan::Step;
+use crate::record::ClusterRecord;
 use crate::resource::Fault;
 use crate::roll::RollError;
 use crate::spec::{GroupRole, Manifest};
 
-pub async fn reconcile<F: RollFrontend>(
-    roller: &Roller<'_, F>,
-    locking: Option<&Locking<'_>>,
-    given: &[Manifest],
-) -> Result<(), Failure> {
-    // A mistake in the input is reported before any lock is taken or waited for.
-    Desired::new(Draft::for_update(roller.store, roller.name, given).await?, roller.options)?;
-    exclusively(roller.store, roller.name, locking, update_and_roll(roller, given)).await
+/// `reconcile cluster`.
+pub struct Reconcile<'a, F> {
+    /// It is shown the one plan that covers all the updates. The roller's own frontend gets the rolls.
+    pub frontend: &'a F,
+    pub roller: &'a Roller<'a, F>,
+    pub given: &'a [Manifest],
+    /// Nothing is done that this does not hold.
+    pub saved: Option<&'a SavedPlan>,
+    /// Where to save the plan, and the files that it was made from.
+    pub save_to: Option<(&'a Path, &'a Input)>,
 }
 
-async fn update_and_roll<F: RollFrontend>(roller: &Roller<'_, F>, given: &[Manifest]) -> Result<(), Failure> {
-    let Roller { frontend, store, name, options, .. } = *roller;
-    let draft = Draft::for_update(store, name, given).await?;
-    if !draft.record.progress().is_built() {
-        return converge(frontend, store, Desired::new(draft, options)?, options, Extras::default()).await.map(drop);
+/// A reconcile or its preview that has run to its end.
+pub struct Reconciled<'a> {
+    /// The plan of all its changes, as it was before the first.
+    pub whole: Run<'a>,
+    pub rollout: Rollout,
+    /// As its last update has left it.
+    pub record: ClusterRecord,
+}
+
+impl<'a, F: RollFrontend> Reconcile<'a, F> {
+    pub async fn run(&self, locking: Option<&Locking<'_>>) -> Result<Reconciled<'a>, Failure> {
+        let Roller { store, name, options, .. } = *self.roller;
+        // A mistake in the input is reported before any lock is taken or waited for.
+        self.check_basis(&self.desired(options).await?)?;
+        exclusively(store, name, locking, self.plan_and_apply()).await
     }
 
-    let desired = Desired::new(draft, options)?;
-    let wanted = desired.configuration.kubernetes_version();
-    let before = roller.survey(Selection::default()).await?;
-    let running = before.versions();
-    // A version that the control plane cannot take is left for the update to refuse.
-    if running.iter().any(|version| version != wanted) && versions::check_steps(&running, wanted).is_ok() {
-        frontend.note(&format!(
-            "First the control plane is updated to Kubernetes {wanted} and rolled; then the workers are."
-        ));
-        let mut first = RunOptions { holds_workers: true, ..options.clone() };
-        if options.consent.prune && adds_workers(&desired, &before) {
-            // New workers are made only in the second update, and the old ones must serve until then.
-            first.consent.prune = false;
-            frontend.note(
-                "--prune waits for the second part, which makes the new groups and then deletes those that have left.",
-            );
+    async fn plan_and_apply(&self) -> Result<Reconciled<'a>, Failure> {
+        let options = RunOptions { drains: !self.roller.rolling.cloud_only, ..self.roller.options.clone() };
+        let mut desired = self.desired(&options).await?;
+        let basis = self.check_basis(&desired)?;
+        let mut survey = None;
+        if desired.draft.record.progress().is_built() {
+            survey = Some(self.roller.survey(Selection::default()).await?);
         }
-        update(roller, given, &first).await?;
-        if !options.applying {
-            return Ok(());
+        let first_options = survey.as_ref().and_then(|survey| first_half_options(&desired, survey, &options));
+        desired.is_staged = first_options.is_some();
+
+        let whole = steps::plan(self.frontend, self.roller.store, desired, &options).await?;
+        let mut first_half = None;
+        if let Some(first_options) = &first_options {
+            first_half = Some(self.prepare(first_options).await?);
         }
+        let rollout = Rollout::new(&whole, first_half.as_ref(), survey.as_ref());
+        self.frontend.outlined(&rollout)?;
+
+        if let Some(saved) = self.saved {
+            saved.check_cloud(&whole)?;
+            saved.check_machines(&rollout.machines)?;
+        }
+        steps::check(self.frontend, &whole).await?;
+        match (&first_half, &survey) {
+            (Some(first_half), _) => first_half.verdict().check()?,
+            // The survey tells which versions the groups will launch only if the update leaves them as they are.
+            (None, Some(survey)) if rollout.changed_groups.is_empty() => {
+                versions::check_roll(&survey.targets, &survey.slots)?
+            }
+            _ => {}
+        }
+
+        if let Some((path, input)) = self.save_to {
+            SavedPlan::of(&whole, input, basis)?.with_rollout(&whole, first_half.as_ref(), &rollout).write(path)?;
+        }
+        let record = match &first_half {
+            _ if !options.applying => whole.record().clone(),
+            Some(first_half) => self.upgrade(first_half, &options).await?,
+            None => self.update(&whole).await?,
+        };
+        if options.applying && survey.is_some() {
+            self.roll(Selection::default()).await?;
+        }
+        Ok(Reconciled { whole, rollout, record })
+    }
+
+    async fn desired(&self, options: &RunOptions) -> Result<Desired, Failure> {
+        let mut draft = Draft::for_update(self.roller.store, self.roller.name, self.given).await?;
+        if let Some(saved) = self.saved {
+            saved.lend_checksums(&mut draft.intent);
+        }
+        Ok(Desired::new(draft, options)?)
+    }
+
+    fn check_basis(&self, desired: &Desired) -> Result<Basis, Failure> {
+        let basis = Basis::of(desired);
+        if let Some(saved) = self.saved {
+            saved.check_basis(&basis)?;
+        }
+        Ok(basis)
+    }
+
+    /// Plans one of an upgrade's two updates. The frontend has seen its changes in the whole plan.
+    async fn prepare(&self, options: &RunOptions) -> Result<Run<'a>, Failure> {
+        Box::pin(Run::prepare(self.roller.store, self.desired(options).await?, options.clone())).await
+    }
+
+    /// All of an upgrade but the workers' roll.
+    async fn upgrade(&self, first_half: &Run<'_>, options: &RunOptions) -> Result<ClusterRecord, Failure> {
+        let version = first_half.desired().configuration.kubernetes_version();
+        self.frontend.note(&format!("Updating all but the workers to Kubernetes {version}."));
+        self.update_half(first_half).await?;
         let roles = vec![GroupRole::Bastion, GroupRole::ControlPlane];
-        roller.roll(&roller.survey(Selection { roles, ..Selection::default() }).await?).await?;
+        self.roll(Selection { roles, ..Selection::default() }).await?;
+
+        self.frontend.note("Updating the workers.");
+        self.update_half(&self.prepare(options).await?).await
     }
 
-    let outdated = update(roller, given, options).await?.run.plan().outdated_groups();
-    let survey = roller.survey(Selection::default()).await?;
-    if !options.applying && !outdated.is_empty() {
-        frontend.would_roll(&outdated)?;
-        if survey.count() == 0 {
-            return Ok(());
+    /// The second half is planned only after a roll, which is time enough for the cloud to move.
+    async fn update_half(&self, half: &Run<'_>) -> Result<ClusterRecord, Failure> {
+        if let Some(saved) = self.saved {
+            saved.check_half(half)?;
         }
+        self.update(half).await
     }
-    roller.roll(&survey).await
+
+    /// An update that drains the groups that it deletes, once it has made all else and the other nodes are ready.
+    async fn update(&self, run: &Run<'_>) -> Result<ClusterRecord, Failure> {
+        let evacuate = |groups: &[&Step]| {
+            let mut leaving = BTreeMap::<String, Vec<String>>::new();
+            for step in groups {
+                leaving.entry(step.task.group().to_owned()).or_default().extend(step.machines());
+            }
+            evacuate(self.roller, leaving).boxed_local()
+        };
+        let outcome = Box::pin(steps::apply(self.frontend, run, Some(&evacuate))).await?;
+        if run.options().drains && run.plan().removals().any(|step| !step.machines().is_empty()) {
+            self.roller.remove_drained_nodes().await?;
+        }
+        Ok(outcome.record)
+    }
+
+    async fn roll(&self, selection: Selection) -> Result<(), Failure> {
+        let survey = self.roller.survey(selection).await?;
+        if let Some(saved) = self.saved {
+            saved.check_roll(&survey.rolled().flat_map(Replacement::outdated).collect::<Vec<_>>())?;
+        }
+        Box::pin(self.roller.roll(&survey)).await
+    }
+}
+
+/// Those of an update that holds the workers back, if the control plane has yet to get the version.
+fn first_half_options(desired: &Desired, survey: &Survey, options: &RunOptions) -> Option<RunOptions> {
+    let wanted = desired.configuration.kubernetes_version();
+    let running = survey.versions();
+    // A version that the control plane cannot take is left for the update to refuse.
+    if running.iter().all(|version| version == wanted) || versions::check_steps(&running, wanted).is_err() {
+        return None;
+    }
+    let mut first = RunOptions { holds_workers: true, ..options.clone() };
+    // New workers are made only in the second update, and the old ones must serve until then.
+    first.consent.prune &= !adds_workers(desired, survey);
+    Some(first)
 }
 
 fn adds_workers(desired: &Desired, survey: &Survey) -> bool {
@@ -78,29 +186,6 @@ fn adds_workers(desired: &Desired, survey: &Survey) -> bool {
     workers.any(|group| {
         survey.targets.iter().chain(&survey.left_to_karpenter).all(|target| target.spec.name != group.name)
     })
-}
-
-/// An update that drains the groups that it deletes, once it has made all else and the other nodes are ready.
-async fn update<'a, F: RollFrontend>(
-    roller: &Roller<'a, F>,
-    given: &[Manifest],
-    options: &RunOptions,
-) -> Result<Converged<'a>, Failure> {
-    let options = RunOptions { drains: !roller.rolling.cloud_only, ..options.clone() };
-    let desired = Desired::new(Draft::for_update(roller.store, roller.name, given).await?, &options)?;
-    let evacuate = |groups: &[&Step]| {
-        let mut leaving = BTreeMap::<String, Vec<String>>::new();
-        for step in groups {
-            leaving.entry(step.task.group().to_owned()).or_default().extend(step.machines());
-        }
-        evacuate(roller, leaving).boxed_local()
-    };
-    let extras = Extras { evacuate: Some(&evacuate), ..Extras::default() };
-    let converged = Box::pin(converge(roller.frontend, roller.store, desired, &options, extras)).await?;
-    if options.applying && options.drains && converged.run.plan().removals().any(|step| !step.machines().is_empty()) {
-        roller.remove_drained_nodes().await?;
-    }
-    Ok(converged)
 }
 
 async fn evacuate<F: RollFrontend>(roller: &Roller<'_, F>, leaving: BTreeMap<String, Vec<String>>) -> Result<(), Stop> {

@@ -5,7 +5,8 @@ use std::time::SystemTime;
 use super::lock::{Locking, exclusively};
 use crate::diag::{Diagnostic, Diagnostics, suggest};
 use crate::keys::{Entry, KeyStore, Sort};
-use crate::ops::config::{Configuration, Draft, stored_spec};
+use crate::ops::author;
+use crate::ops::config::{Configuration, Draft, Settings, stored_spec};
 use crate::ops::failure::Failure;
 use crate::ops::guard::rotation;
 use crate::ops::machines::{Selection, Survey};
@@ -65,9 +66,7 @@ pub async fn rotate(
         for (name, mut entry) in changed {
             keys.save(Sort::Keyset, &name, &mut entry).await?;
         }
-        let motive =
-            Motive { author: options.motive.author.clone(), message: format!("keypairs: {}", lines.join("; ")) };
-        add_to_history(store, &record, &motive).await?;
+        add_to_history(store, &record, format!("keypairs: {}", lines.join("; ")), options).await?;
         Ok(lines)
     };
     exclusively(store, rotation.cluster, Some(locking), work).await
@@ -124,8 +123,23 @@ async fn check_machines(record: &ClusterRecord, options: &RunOptions) -> Result<
     }
 }
 
-async fn add_to_history(store: &Store, record: &ClusterRecord, motive: &Motive) -> Result<(), Diagnostics> {
-    let next = record.after_key_step(motive, &humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
+async fn add_to_history(
+    store: &Store,
+    record: &ClusterRecord,
+    message: String,
+    options: &RunOptions,
+) -> Result<(), Diagnostics> {
+    let mut motive = options.motive.clone();
+    // A cluster that has never been applied has no history, and its user may have no credentials for the cloud.
+    if let (Some(region), Ok(spec)) = (record.region(), stored_spec(record)) {
+        let mut settings = Settings::from(&spec.cluster);
+        settings.site.region = region.to_owned();
+        motive = Box::pin(author::motive(&settings, options)).await;
+    }
+    let next = record.after_key_step(
+        &Motive { message, ..motive },
+        &humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+    );
     let [.., before, new] = &next.progress().revisions[..] else { return Ok(()) };
     // A revision whose file is lost is no reason to leave the step out of the list.
     if let Ok(content) = store.load_revision(record, before.number).await {

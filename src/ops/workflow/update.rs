@@ -8,7 +8,6 @@ use super::steps;
 use crate::diag::Diagnostics;
 use crate::ops::config::{Desired, Draft, edits};
 use crate::ops::options::RunOptions;
-use crate::ops::run::Evacuate;
 use crate::ops::saved_plan::{Basis, Input, SavedPlan};
 use crate::ops::{cloudinit, terraform};
 use crate::spec::{GroupRole, Manifest};
@@ -25,7 +24,6 @@ pub struct Extras<'a> {
     pub terraform: Option<&'a Path>,
     /// The folder for each group's cloud-config.
     pub cloud_configs: Option<&'a Path>,
-    pub evacuate: Option<Evacuate<'a>>,
 }
 
 /// `update cluster` or `update stack`.
@@ -63,6 +61,9 @@ pub async fn update<'s, F: Frontend>(
     locking: Option<&Locking<'_>>,
     request: &Update<'_>,
 ) -> Result<Converged<'s>, F::Error> {
+    if let Some(saved) = request.extras.saved {
+        saved.check_is_for_update(&request.options.phases)?;
+    }
     let load = async || Draft::for_update(store, request.name, request.given).await;
     // A mistake in the input is reported before any lock is taken or waited for.
     let mut desired = request.desired(load().await?)?;
@@ -78,8 +79,8 @@ pub async fn update<'s, F: Frontend>(
     exclusively(store, request.name, locking, work).await
 }
 
-/// The one road of every update: of `update`, `create --yes`, `reconcile`, `rollback` and the controller.
-/// If it applies, the caller holds the lock.
+/// The road of `update`, `create --yes`, `rollback` and the controller. `reconcile` takes the same steps, with rolls
+/// between them. If it applies, the caller holds the lock.
 pub async fn converge<'s, F: Frontend>(
     frontend: &F,
     store: &'s Store,
@@ -106,13 +107,13 @@ pub async fn converge<'s, F: Frontend>(
 
     let mut outcome = None;
     if options.applying {
-        outcome = Some(steps::apply(frontend, &run, extras.evacuate).await?);
+        outcome = Some(steps::apply(frontend, &run, None).await?);
     }
 
     let mut converged = Converged { run, outcome, written: Vec::new() };
     write_products(&mut converged, extras)?;
     if let Some((path, input, basis)) = to_save {
-        SavedPlan::write(&converged.run, input, basis, path)?;
+        SavedPlan::of(&converged.run, input, basis)?.write(path)?;
         converged.written.push(Written::Plan(path.to_owned()));
     }
     frontend.converged(&converged)?;

@@ -63,7 +63,7 @@ impl CreateCluster {
         let desired = Desired::new(draft, &options)?;
         let folder = self.out.as_deref().unwrap_or(Path::new(TERRAFORM_FOLDER));
         let extras = Extras { terraform: (self.target == Target::Terraform).then_some(folder), ..Extras::default() };
-        let session = Session::new(&name, &planning);
+        let session = Session::new(&name, &planning).suggesting(global.suggestions());
         let work = converge(&session, store, desired, &options, extras);
         session.end(exclusively(store, &name, global.locking(true).as_ref(), work).await)
     }
@@ -102,7 +102,7 @@ impl CreateCluster {
         }
         output::diagnostics(&amend::amend(&store, Some(&global.store_locking()), change).await?);
         output::result(&format!("Stored cluster {name} in {}", store.location))?;
-        output::note(&format!("The cloud is unchanged. Preview with: prov update cluster {name}"));
+        output::note(&global.suggestions().preview(&name));
         Ok(Success::Done)
     }
 }
