@@ -13,7 +13,7 @@ fn hide<'a>(value: &'a Value, path: &mut Vec<&'a str>, sensitive: &Sensitive) ->
     match value {
         Value::Map(map) => {
             let mut shown = Map::new();
-            for (key, inner) in map {
+            for (key, inner) in map.iter() {
                 path.push(key);
                 shown.insert(key.clone(), hide(inner, path, sensitive));
                 path.pop();

@@ -2,6 +2,7 @@
 
 import copy
 import fnmatch
+import itertools
 import re
 from pathlib import Path
 
@@ -82,7 +83,7 @@ def changed(manifests, path, value, group="nodes"):
     manifests = copy.deepcopy(manifests)
     kind, *steps = path.split(".")
     place = manifests.setdefault(group if kind == "InstanceGroup" else kind, {})
-    for step, following in zip(steps, steps[1:], strict=False):
+    for step, following in itertools.pairwise(steps):
         place = place[int(step)] if step.isdigit() else place.setdefault(step, [{}] if following.isdigit() else {})
     place[int(steps[-1]) if steps[-1].isdigit() else steps[-1]] = copy.deepcopy(value)
     return manifests
