@@ -27,7 +27,7 @@ pub struct Software {
 #[derive(Debug, Default)]
 pub struct Addon {
     pub software: BTreeSet<Software>,
-    /// The Kubernetes objects that stand in the file itself, as in `ConfigMap default/a`.
+    /// The Kubernetes objects that stand in the file itself, as in `ConfigMap default/a`, or the user's address for them.
     pub objects: Vec<String>,
     pub settings: Settings,
 }
@@ -98,7 +98,12 @@ impl Addon {
         let numbered = |name: &str| if earlier == 0 { name.to_owned() } else { format!("{name} {}", earlier + 1) };
         let part = numbered(&kind);
 
-        self.software.extend(chart_in(document.at("source")));
+        self.software.extend(chart_in(document));
+        // Only an item of `spec.addons` has a version, by which a channel chooses. Its task is named by a hash.
+        if rest.contains_key("version") {
+            let urls = urls_in(document).into_iter().filter(|url| !holds_secret(url));
+            self.objects.extend(urls.map(|url| format!("all of {url}")));
+        }
         self.settings.add(&numbered(VALUES), "", &rest.remove("values").unwrap_or_default());
         for key in ["source", "sources", "files", "helm"] {
             let Some(downloads) = rest.remove(key) else { continue };
@@ -148,7 +153,11 @@ fn urls_in(downloads: &Value) -> Vec<&str> {
     downloads.at("url").as_str().into_iter().chain(children(downloads).flat_map(urls_in)).collect()
 }
 
-fn chart_in(source: &Value) -> Option<Software> {
+fn chart_in(document: &Value) -> Option<Software> {
+    if let Some(release) = document.at("files").at("Chart.yaml").at("url").as_str().and_then(release_in) {
+        return Some(Software { name: release.name.to_owned(), version: release.version.to_owned() });
+    }
+    let source = document.at("source");
     let pull: Vec<&str> = source.at("pull").items().iter().filter_map(Value::as_str).collect();
     if let Some(version) = pull.iter().find_map(|argument| argument.strip_prefix("--version=")) {
         return Some(Software { name: pull.first()?.rsplit('/').next()?.to_owned(), version: version.to_owned() });

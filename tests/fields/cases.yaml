@@ -13,7 +13,9 @@ unseen:
   "Cluster.etcdClusters.0.backups.backupStore Cluster.kubeDNS.serverIP": Only the value that prov uses anyway has no warning or error.
   "Cluster.networking.calico.majorVersion Cluster.networking.kindnet.*dminNetworkPolicies": Only its default is accepted.
   "Cluster.networking.cilium.etcdManaged Cluster.networking.cilium.identityAllocationMode": Only its default is accepted.
-  "Cluster.api.loadBalancer.class": Only its default is accepted.
+  "Cluster.api.loadBalancer.class Cluster.karpenter.logEncoding": Only its default is accepted.
+  "InstanceGroup.containerd.nvidiaGPU.dcgmExporter.* InstanceGroup.containerd.nvidiaGPU.image": Only the Cluster's is accepted.
+  Cluster.etcdClusters.0.etcdMembers.0.encryptedVolume: With false, a volume that exists stays as it is.
 
 # What every scene starts from: the Cluster's spec, and each group's.
 manifests:
@@ -57,7 +59,6 @@ scenes:
     Cluster.awsLoadBalancerController: {enabled: true}
     Cluster.certManager: {enabled: true}
     Cluster.clusterAutoscaler: {enabled: true, expander: priority}
-    Cluster.externalDns: {provider: external-dns}
     Cluster.kubeDNS: {nodeLocalDNS: {enabled: true}}
     Cluster.metricsServer: {enabled: true}
     Cluster.nodeProblemDetector: {enabled: true}
@@ -69,6 +70,7 @@ scenes:
     Cluster.karpenter: {enabled: true}
   network:
     Cluster.networkID: THE-VPC
+    Cluster.externalDns: {provider: external-dns}
     Cluster.api: {loadBalancer: {type: Public}}
     Cluster.topology: {dns: {type: Public}, bastion: {}}
     Cluster.subnets:
@@ -101,7 +103,7 @@ scenes:
 fields:
   ? >-
     Cluster.authentication.* Cluster.awsLoadBalancerController.* Cluster.certManager.* Cluster.clusterAutoscaler.*
-    Cluster.externalDns.* Cluster.kubeDNS.nodeLocalDNS.* Cluster.metricsServer.* Cluster.nodeProblemDetector.*
+    Cluster.kubeDNS.nodeLocalDNS.* Cluster.metricsServer.* Cluster.nodeProblemDetector.*
     Cluster.nodeTerminationHandler.* Cluster.podIdentityWebhook.* Cluster.snapshotController.* Cluster.prov.charts.*
     Cluster.iam.*erviceAccount* Cluster.serviceAccountIssuerDiscovery.* InstanceGroup.autoscale*
   : {scene: addons}
@@ -110,7 +112,7 @@ fields:
   "InstanceGroup.mixedInstancesPolicy.*": {scene: mixed}
   ? >-
     Cluster.api.* Cluster.topology.* Cluster.subnets.* Cluster.dnsZone Cluster.master*Name Cluster.networkID
-    Cluster.DisableSubnetTags InstanceGroup.subnets InstanceGroup.*ecurityGroup*
+    Cluster.DisableSubnetTags Cluster.externalDns.* InstanceGroup.subnets InstanceGroup.*ecurityGroup*
   : {scene: network}
   "Cluster.networking.amazonvpc.*": {scene: amazonvpc}
   "Cluster.networking.calico.*": {scene: calico}
@@ -132,8 +134,8 @@ fields:
   Cluster.api.loadBalancer.sslCertificate: {to: "arn:aws:acm:us-east-1:123456789012:certificate/planted"}
   Cluster.api.loadBalancer.sslPolicy:
     {to: ELBSecurityPolicy-TLS13-1-3-2021-06, with: {Cluster.api.loadBalancer.sslCertificate: "arn:aws:acm:us-east-1:123456789012:certificate/a"}}
-  Cluster.api.loadBalancer.subnets.0.allocationId: {to: THE-ALLOCATION, with: {Cluster.api.loadBalancer.subnets.0.name: utility}}
-  Cluster.api.loadBalancer.subnets.0.name: {to: other, with: {Cluster.subnets.0: {name: other, zone: us-east-1a, type: Utility, cidr: 10.0.4.0/24}}, says: of subnet/other}
+  Cluster.api.loadBalancer.subnets.0.allocationId: {to: THE-ALLOCATION, with: {Cluster.api.loadBalancer.subnets.0.name: utility}, refused: subnet or address}
+  Cluster.api.loadBalancer.subnets.0.name: {to: other, with: {Cluster.subnets.0: {name: other, zone: us-east-1a, type: Utility, cidr: 10.0.4.0/24}}, refused: subnet or address}
   Cluster.api.loadBalancer.subnets.0.privateIPv4Address:
     {to: 10.0.1.77, with: {Cluster.api.loadBalancer.subnets.0.name: main, Cluster.api.loadBalancer.type: Internal}}
   "*.loadBalancer.type": {to: Internal}
@@ -141,7 +143,7 @@ fields:
   Cluster.masterInternalName: {to: planted.test.example.com}
   Cluster.masterPublicName: {to: planted.test.example.com}
   Cluster.topology.bastion.bastionPublicName: {to: planted.test.example.com}
-  Cluster.topology.dns.type: {to: None, says: delete record}
+  Cluster.topology.dns.type: {to: None, says: delete dns_record}
   "Cluster.kubernetesApiAccess Cluster.sshAccess Cluster.nodePortAccess": {to: [192.0.2.0/24]}
   Cluster.networkCIDR: {to: 10.0.0.0/17, refused: cidr}
   Cluster.networkID: {to: vpc-0123456789abcdef0, refused: vpc-0123456789abcdef0}
@@ -157,7 +159,7 @@ fields:
   Cluster.subnets.0.ipv6CIDR: {scene: plain, to: "/64#7", says: ipv6}
   Cluster.subnets.0.publicIP: {to: THE-ADDRESS, with: {Cluster.subnets.1.publicIP: THE-ADDRESS}, says: nat_gateway}
   Cluster.subnets.0.region: {to: us-west1, refused: us-west1}
-  Cluster.subnets.0.type: {to: Utility, says: route_table}
+  Cluster.subnets.0.type: {to: Public, says: route_table}
   Cluster.subnets.0.zone: {to: us-east-1b, with: {Cluster.subnets.0.type: Utility}}
   InstanceGroup.subnets: {to: [spare], says: "subnets:"}
 
@@ -179,7 +181,6 @@ fields:
   Cluster.etcdClusters.0.name: {to: events, refused: main}
   Cluster.etcdClusters.0.etcdMembers.0.name: {refused: etcd main}
   Cluster.etcdClusters.0.etcdMembers.0.instanceGroup: {to: nodes, refused: instanceGroup}
-  Cluster.etcdClusters.0.etcdMembers.0.encryptedVolume: {to: false, says: "encrypted: true -> "}
   "*.kmsKeyId *.rootVolumeEncryptionKey *.volumes.0.key": {to: "arn:aws:kms:us-east-1:123456789012:key/planted"}
   "*olumeIops *.volumes.0.iops": {to: 3077}
   "*olumeType *.volumes.0.type": {to: gp2}
@@ -199,15 +200,17 @@ fields:
   Cluster.masterKubelet.evictionSoft: {to: memory.available<77Mi, says: "77Mi", with: {Cluster.masterKubelet.evictionSoftGracePeriod: memory.available=1m}}
   InstanceGroup.kubelet.evictionSoft: {to: memory.available<77Mi, says: "77Mi", with: {InstanceGroup.kubelet.evictionSoftGracePeriod: memory.available=1m}}
   "*ubelet.shutdownGracePeriodCriticalPods": {to: 7s}
-  Cluster.kubeAPIServer.anonymousAuth: {to: true, says: anonymous}
+  Cluster.kubeAPIServer.anonymousAuth: {to: true, says: --authentication-config}
   Cluster.kubeAPIServer.enableContentionProfiling: {says: --contention-profiling}
   "*.enableProfiling": {says: --profiling}
   "Cluster.kubeAPIServer.goawayChance Cluster.clusterAutoscaler.scaleDownUtilizationThreshold": {to: "0.017"}
+  "Cluster.kubeAPIServer.oidc*": {with: {Cluster.kubeAPIServer: {oidcIssuerURL: "https://id.example.com", oidcClientID: first}}}
+  Cluster.kubeAPIServer.oidcIssuerURL: {to: "https://planted.example.com"}
   Cluster.kubeAPIServer.oidcRequiredClaim: {to: [planted=yes]}
   Cluster.kubeAPIServer.serviceNodePortRange: {to: 30077-32000}
   Cluster.kubeAPIServer.serviceAccountIssuer: {to: "https://planted.example.com"}
   Cluster.kubeControllerManager.nodeCIDRMaskSize: {to: 23}
-  Cluster.kubeProxy.enabled: {to: false}
+  Cluster.kubeProxy.enabled: {to: false, with: {Cluster.networking.calico.bpfEnabled: true}, says: "- kube-proxy"}
 
   # The machines
   "*.containerd.configAdditions": {to: {debug.format: planted}}
@@ -248,7 +251,7 @@ fields:
   InstanceGroup.instanceMetadata.httpPutResponseHopLimit: {to: 7, says: "metadata_hops: 1 -> 7"}
   InstanceGroup.instanceProtection: {says: protect_from_scale_in}
   InstanceGroup.machineType: {to: m6i.large}
-  InstanceGroup.manager: {to: Karpenter, refused: manager}
+  InstanceGroup.manager: {to: Karpenter, says: node_pool/nodes}
   InstanceGroup.maxInstanceLifetime: {to: 77h}
   InstanceGroup.maxPrice: {to: "0.77"}
   InstanceGroup.minSize: {to: 2}
@@ -267,6 +270,7 @@ fields:
   InstanceGroup.volumeMounts.0.device: {to: /dev/nvme7n1}
   InstanceGroup.volumes.0.device: {to: /dev/xvdp}
   InstanceGroup.zones: {to: [us-east1-b, us-east1-c], says: us-east1-c}
+  "*.warmPool.additionalImages": {to: ["registry.example.com/planted:v7"]}
   "*.warmPool.minSize": {to: 2}
 
   # Addons
@@ -288,7 +292,7 @@ fields:
   Cluster.externalDns.disable: {to: true, with: {Cluster.externalDns: {}}, says: delete addon/external-dns}
   Cluster.externalDns.provider: {to: none, says: delete addon/external-dns}
   Cluster.externalDns.watchIngress: {to: false, says: ingress}
-  Cluster.karpenter.featureGates: {to: NodeRepair=true, says: NodeRepair}
+  Cluster.karpenter.featureGates: {to: NodeRepair=true, says: nodeRepair}
   Cluster.karpenter.logEncoding: {to: json}
   Cluster.kubeDNS.affinity: {to: {podAntiAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 77, podAffinityTerm: {topologyKey: planted}}]}}}
   Cluster.kubeDNS.stubDomains: {to: {planted.example: [192.0.2.77]}}
@@ -308,6 +312,7 @@ fields:
   # Pod networks
   Cluster.networking.kubenet: {to: {}}
   Cluster.networking.calico.awsSrcDstCheck: {to: Disable}
+  Cluster.networking.calico.bpfEnabled: {with: {Cluster.kubeProxy.enabled: false}}
   Cluster.networking.calico.encapsulationMode: {to: vxlan}
   "Cluster.networking.calico.ipipMode Cluster.networking.calico.vxlanMode": {to: CrossSubnet}
   Cluster.networking.calico.ipv4AutoDetectionMethod: {to: interface=planted}

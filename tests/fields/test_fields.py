@@ -37,7 +37,8 @@ def fault(stage, path, schema):
         if "No changes need to be applied" not in ran.stdout:
             break
     value = json.loads(stage.with_ids(json.dumps(value)))
-    if ran.returncode != 0 or not is_named(path, value, case, ran.stdout):
+    # With 3, the preview is whole, and says too that a resource which the new value names does not exist.
+    if ran.returncode not in (0, 3) or not is_named(path, value, case, ran.stdout):
         return f"{path}: {value!r} gave:\n{ran.stdout[:1500]}{ran.stderr[:1000]}"
     return None
 

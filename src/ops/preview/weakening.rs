@@ -113,7 +113,12 @@ fn cluster_encryption(cluster: Pair<'_>) -> Vec<Concern> {
     for (etcd, settings) in cluster.at("etcdClusters").items("name") {
         for (name, member) in settings.at("etcdMembers").items("name") {
             let subject = format!("etcd {etcd}/{name}");
-            concerns.extend(disk(&subject, "its volume", member.at("encryptedVolume"), member.at("kmsKeyId")));
+            let mut is_encrypted = member.at("encryptedVolume");
+            // A volume that exists stays as it is.
+            if *member.old != Value::Null {
+                is_encrypted.new = is_encrypted.old;
+            }
+            concerns.extend(disk(&subject, "its volume", is_encrypted, member.at("kmsKeyId")));
         }
     }
     let encryption = cluster.at("prov").at("encryption");
