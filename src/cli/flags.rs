@@ -112,6 +112,9 @@ pub struct Planning {
     /// Exit with 2 when a preview finds changes
     #[arg(long)]
     pub detailed_exitcode: bool,
+    /// Treat rules, routes and policies that others have added as differences, which an apply removes
+    #[arg(long)]
+    strict_drift: bool,
     /// Check the rights and quotas that the changes need, and stop before any write if one is short
     #[arg(long)]
     preflight: bool,
@@ -210,6 +213,7 @@ impl Planning {
             concurrency: self.concurrency.into(),
         };
         let mut options = self.scope.options(global)?;
+        options.strict_drift = self.strict_drift;
         options.motive.message = self.message.clone().unwrap_or_default();
         Ok(RunOptions { goal, applying: self.yes, consent, timing, preflight: self.preflight, ..options })
     }

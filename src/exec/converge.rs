@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Execution, Stop, Wait};
+use super::{Execution, Stop, Wait, foreign};
 use crate::graph::Outputs;
 use crate::plan::{self, Action, Operation};
 use crate::resource::{
@@ -58,7 +58,7 @@ pub async fn run(
     let mut convergence = Convergence {
         execution,
         task,
-        write: Write { schema: &task.schema, spec: &spec, mark: &mark, token: &token },
+        write: Write { schema: &task.schema, spec: &spec, mark: &mark, token: &token, unwanted: None },
         resource: step.found.clone().filter(|_| step.action != Action::Replace),
         first_try: None,
         is_stale: false,
@@ -68,8 +68,10 @@ pub async fn run(
         has_resent: false,
     };
     let values =
-        execution.runner.retry_write(task.schema.service, async || convergence.attempt().await, on_wait).await?;
+        execution.runner.retry_write(task.schema.service, async || convergence.attempt().await, &on_wait).await?;
     outputs.borrow_mut().set(task, plan::outputs(&task.schema, &values, &spec, true));
+    // This comes last, so that traffic which a new rule takes over from a foreign one is never cut.
+    foreign::remove(execution, task, &convergence.write, &on_wait).await?;
     let id = field(&values, "id").to_string();
     Ok(convergence.has_resent.then_some(Doubt { task: operation.step, spec, id }))
 }

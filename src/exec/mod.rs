@@ -1,6 +1,7 @@
 //! Runs a plan, stage by stage: a ready queue over its operations, each retried until its time is up.
 
 mod converge;
+mod foreign;
 mod read;
 mod retry;
 mod search;

@@ -23,6 +23,8 @@ pub struct RunOptions {
     pub applying: bool,
     pub overrides: BTreeMap<String, Lifecycle>,
     pub consent: Consent,
+    /// What others have added is a difference of its task, even if the manifest does not say so.
+    pub strict_drift: bool,
     pub timing: Timing,
     pub customization: Customization,
     pub identity: Identity,
@@ -46,6 +48,7 @@ impl Default for RunOptions {
             applying: false,
             overrides: BTreeMap::new(),
             consent: Consent::default(),
+            strict_drift: false,
             timing: Timing::default(),
             customization: Customization::default(),
             identity: Identity::default(),

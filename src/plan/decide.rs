@@ -21,6 +21,8 @@ struct Finding {
 struct Decider<'a> {
     request: &'a Request<'a>,
     plan: &'a mut Plan,
+    /// What others have added, as a difference of each task that strict drift finds some on.
+    foreign: &'a BTreeMap<String, Change>,
     /// Tasks that were passed over and have no resource, so that their outputs will never be known.
     absent: HashSet<&'a str>,
     /// Tasks of a kind that cannot be listed, and all that need them.
@@ -31,9 +33,15 @@ struct Decider<'a> {
     findings: BTreeMap<Phase, Vec<Finding>>,
 }
 
-pub fn tasks<'a>(request: &'a Request<'a>, inventory: &Inventory, matcher: &mut Matcher<'_>, plan: &'a mut Plan) {
+pub fn tasks<'a>(
+    request: &'a Request<'a>,
+    inventory: &Inventory,
+    foreign: &'a BTreeMap<String, Change>,
+    matcher: &mut Matcher<'_>,
+    plan: &'a mut Plan,
+) {
     let (absent, stranded, withdrawn, findings) = Default::default();
-    let mut decider = Decider { request, plan, absent, stranded, withdrawn, findings };
+    let mut decider = Decider { request, plan, foreign, absent, stranded, withdrawn, findings };
     for (position, task) in request.graph.tasks().enumerate() {
         let rule = request.policy.for_task(task);
         let spec = decider.plan.outputs.resolve(task).unwrap_or_else(|cause| {
@@ -148,6 +156,7 @@ impl<'a> Decider<'a> {
             return;
         };
         step.changes = compare::changes(&found, spec);
+        step.changes.extend(self.foreign.get(&step.id).cloned());
         self.plan
             .warnings
             .extend((task.schema.caution)(&found.values, spec).map(|caution| format!("`{}`: {caution}", task.id)));
@@ -248,6 +257,7 @@ impl<'a> Decider<'a> {
                 step.changes = compare::diff(&task.schema, spec, &compare::managed_view(found, spec), task.shared)
             }
         }
+        step.changes.extend(self.foreign.get(&step.id).cloned());
         let is_missing = step.found.is_none();
         if !is_missing && step.changes.is_empty() {
             step.action = Action::Unchanged;
@@ -336,8 +346,10 @@ impl<'a> Decider<'a> {
                 })
             };
             let parts: Vec<String> = [part(true, "missing"), part(false, "changed")].into_iter().flatten().collect();
+            let has_foreign = findings.iter().any(|finding| self.foreign.contains_key(&finding.task));
+            let strict = if has_foreign { " --strict-drift" } else { "" };
             let help = format!(
-                "run `prov update {} --phase {phase} --yes`, with the same manifests",
+                "run `prov update {} --phase {phase}{strict} --yes`, with the same manifests",
                 subject(&self.request.owner.name)
             );
             let diagnostic =

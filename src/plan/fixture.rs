@@ -74,6 +74,8 @@ pub struct Case {
     pub overrides: Vec<(&'static str, Lifecycle)>,
     pub applying: bool,
     pub consent: Consent,
+    pub strict_drift: bool,
+    pub drift_exceptions: Vec<crate::spec::DriftException>,
     pub denied: Option<&'static str>,
     pub settled: BTreeSet<Phase>,
     pub memories: BTreeMap<String, String>,
@@ -90,6 +92,8 @@ impl Case {
             overrides: Vec::new(),
             applying: true,
             consent,
+            strict_drift: false,
+            drift_exceptions: Vec::new(),
             denied: None,
             settled: BTreeSet::new(),
             memories: BTreeMap::new(),
@@ -101,6 +105,8 @@ impl Case {
         let given: BTreeMap<_, _> =
             self.overrides.iter().map(|(name, lifecycle)| (name.to_string(), *lifecycle)).collect();
         assert_eq!(overrides.extend(&given, &catalog, &graph), []);
+        overrides.strict_drift = self.strict_drift;
+        overrides.drift_exceptions.clone_from(&self.drift_exceptions);
         let policy =
             Policy { phases: self.phases.iter().copied().collect(), overrides, applying: self.applying, only: None };
         let mut inventory = Inventory { resources: self.resources.clone(), ..Inventory::default() };

@@ -2,6 +2,7 @@
 
 mod cause;
 mod decide;
+mod foreign;
 mod growth;
 mod inventory;
 mod leftovers;
@@ -15,10 +16,12 @@ mod rivals;
 mod schedule;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::sync::Arc;
 
-pub use cause::{Cause, attribute, is_from_this_prov, memory};
+pub use cause::{Cause, is_from_this_prov, memory};
 pub(crate) use decide::outputs;
+pub use foreign::{Foreign, Unwanted};
 pub use inventory::{Inventory, check_access, followup_kinds, kinds_to_read, wanted};
 pub use policy::{Overrides, Policy};
 pub use schedule::{Operation, Stage, Verb};
@@ -163,6 +166,10 @@ pub struct Plan {
     /// What makes the run fail, while the rest of it is carried out.
     pub failures: Diagnostics,
     pub outputs: Outputs,
+    /// What others have put on the cluster's own resources, less the exceptions, in the order of the tasks.
+    pub foreign: Vec<Foreign>,
+    /// Those of them that strict drift removes, by the id of the task whose update does it.
+    pub unwanted: BTreeMap<String, Vec<Unwanted>>,
     /// What `--adopt` passes over.
     pub left_alone: BTreeSet<String>,
     /// The lingering resources that it replaces, and leaves in place.
@@ -222,7 +229,18 @@ pub fn plan(request: &Request<'_>, listed: &Inventory) -> Plan {
     let inventory: &Inventory = &lost_tags::recognise(request, listed);
     let (mut plan, mut matcher) = (Plan::default(), matching::Matcher::new(request, inventory));
     match request.goal {
-        Goal::Converge => decide::tasks(request, inventory, &mut matcher, &mut plan),
+        Goal::Converge => {
+            decide::tasks(request, inventory, &BTreeMap::new(), &mut matcher, &mut plan);
+            // What is foreign is known only once every task has its resource, so strict drift takes a second pass.
+            let survey = foreign::Survey::of(request, inventory, &plan);
+            let differences = survey.changes();
+            if !differences.is_empty() {
+                plan = Plan::default();
+                matcher = matching::Matcher::new(request, inventory);
+                decide::tasks(request, inventory, &differences, &mut matcher, &mut plan);
+            }
+            survey.add_to(&mut plan);
+        }
         Goal::Destroy => matcher.claim_shared(),
     }
     lost_tags::check_unrecognised(request, listed, inventory, &matcher, &mut plan);
@@ -247,6 +265,17 @@ pub fn plan(request: &Request<'_>, listed: &Inventory) -> Plan {
         growth::judge(&mut plan, request.graph);
     }
     plan
+}
+
+/// Gives each change its cause. `earlier` has, for some phases, the tasks of the manifests that the phase last applied.
+pub fn attribute(
+    plan: &mut Plan,
+    graph: &TaskGraph,
+    memories: &BTreeMap<String, String>,
+    earlier: &BTreeMap<Phase, Rc<TaskGraph>>,
+) {
+    cause::attribute(plan, graph, memories, earlier);
+    foreign::attribute_to_drift(plan);
 }
 
 fn note_what_is_unread(request: &Request<'_>, inventory: &Inventory, plan: &mut Plan) {

@@ -5,11 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::diag::suggest;
 use crate::graph::TaskGraph;
 use crate::resource::{Catalog, Lifecycle, Phase, Schema, Task, TaskId};
+use crate::spec::DriftException;
 use crate::value::field;
 
-/// Lifecycles by task id, task name or kind.
+/// What the user has chosen for differences between the cloud and the tasks.
 #[derive(Debug, Clone, Default)]
-pub struct Overrides(BTreeMap<String, Lifecycle>);
+pub struct Overrides {
+    /// By task id, task name or kind.
+    lifecycles: BTreeMap<String, Lifecycle>,
+    /// What others have added to a task's resource is a difference too.
+    pub strict_drift: bool,
+    pub drift_exceptions: Vec<DriftException>,
+}
 
 impl Overrides {
     /// Adds a set of overrides on top. Errors come with the name that caused them.
@@ -46,16 +53,21 @@ impl Overrides {
                 }
             }
         }
-        self.0.extend(layer.into_iter().map(|(target, (_, lifecycle))| (target.to_owned(), lifecycle)));
+        self.lifecycles.extend(layer.into_iter().map(|(target, (_, lifecycle))| (target.to_owned(), lifecycle)));
         errors
     }
 
     pub fn set(&mut self, ids: impl IntoIterator<Item = String>, lifecycle: Lifecycle) {
-        self.0.extend(ids.into_iter().map(|id| (id, lifecycle)));
+        self.lifecycles.extend(ids.into_iter().map(|id| (id, lifecycle)));
+    }
+
+    /// Whether an exception covers this addition to a task's resource.
+    pub(super) fn accepts(&self, task: &str, what: &str) -> bool {
+        self.drift_exceptions.iter().any(|exception| exception.covers(task, what))
     }
 
     fn find(&self, id: &str, kind: &str) -> Option<Lifecycle> {
-        [id, TaskId::from(id).name(), kind].into_iter().find_map(|name| self.0.get(name).copied())
+        [id, TaskId::from(id).name(), kind].into_iter().find_map(|name| self.lifecycles.get(name).copied())
     }
 }
 

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
-use super::{Fault, Mark, Outcome, Ownership, Phase, Schema};
+use super::{Addition, Fault, Mark, Outcome, Ownership, Phase, Schema};
 use crate::value::{Map, field};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -86,6 +86,10 @@ pub struct Query {
     pub doomed: Vec<Found>,
     /// The receipts of earlier runs, by resource id.
     pub receipts: BTreeMap<String, String>,
+    /// Whether to read what others have added, where that takes calls of its own.
+    pub seeks_foreign: bool,
+    /// Kubernetes manages the routes to the pods in it. A stack has none.
+    pub pod_cidr: Option<ipnet::IpNet>,
     answers: Mutex<HashMap<&'static str, Answer>>,
 }
 
@@ -127,6 +131,8 @@ pub struct Write<'a> {
     pub mark: &'a Mark,
     /// The same on every try, so that the cloud can tell a repeat.
     pub token: &'a str,
+    /// If set, an update removes this from the resource, and changes nothing else.
+    pub unwanted: Option<&'a Addition>,
 }
 
 /// No method retries, sleeps or knows of lifecycles.

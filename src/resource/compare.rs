@@ -160,7 +160,8 @@ pub fn needs_remark(found: &Found, mark: &Mark) -> bool {
 pub fn diff(schema: &Schema, spec: &Map, actual: &Map, shared: bool) -> Vec<Change> {
     let compared = schema.fields.iter().filter(|declared| {
         let left_to_the_cloud = (declared.optional || shared) && *field(spec, declared.name) == Value::Null;
-        !(declared.output || declared.compare == Compare::Never || left_to_the_cloud)
+        let is_only_told = declared.output && !declared.watched;
+        !(is_only_told || declared.compare == Compare::Never || left_to_the_cloud)
     });
     compared
         .map(|declared| (declared, field(actual, declared.name), as_held(declared, spec)))

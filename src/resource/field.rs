@@ -56,6 +56,8 @@ pub struct Field {
     pub optional: bool,
     /// Only the cloud sets it.
     pub output: bool,
+    /// An output that is empty as prov makes the resource. Any other value is drift, which an update undoes.
+    pub watched: bool,
     /// Previews show a digest of it.
     pub secret: bool,
     /// Previews show not even a digest, since the value could be guessed from it.
@@ -89,6 +91,7 @@ impl Field {
             locator: false,
             optional: false,
             output: false,
+            watched: false,
             secret: false,
             guessable: false,
             private: false,
@@ -119,6 +122,10 @@ impl Field {
         private: private = true;
     }
 
+    pub fn watched(self) -> Self {
+        Self { output: true, watched: true, ..self }
+    }
+
     /// Its rules, in words.
     pub fn describe(&self) -> String {
         let change = match self.on_change {
@@ -131,6 +138,7 @@ impl Field {
             (true, self.shape.describe().to_owned()),
             (self.required, "required".into()),
             (self.output, "set by the cloud".into()),
+            (self.watched, "put back if someone changes it".into()),
             (!self.output && self.compare != Compare::Never, change.into()),
             (self.optional, "left to the cloud unless given".into()),
             (self.compare == Compare::Merged, "entries that others add stay".into()),

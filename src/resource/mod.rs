@@ -4,6 +4,7 @@ mod cloud;
 pub mod compare;
 mod fault;
 mod field;
+mod foreign;
 mod ownership;
 mod release;
 mod risk;
@@ -15,6 +16,7 @@ pub use cloud::{Cloud, Found, Locator, Query, Status, Wanted, Write};
 pub use fault::{Fault, FaultClass, Outcome};
 pub(crate) use field::fields;
 pub use field::{Compare, Field, Fields, OnChange, Shape, Shaped};
+pub use foreign::{Addition, FOREIGN, unchecked};
 pub use ownership::{
     CLAIM_SEPARATOR, Mark, Owner, Ownership, RECORD_TAG, Record, Remains, SHARING_PREFIX, Tags, cluster_tag,
     is_ownership_tag, is_reserved_tag, sharing_tag,

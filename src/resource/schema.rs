@@ -105,6 +105,13 @@ impl Schema {
         }
     }
 
+    /// Adds permissions to read and to write. Kinds are registered once, so the lists are kept for good.
+    pub fn also_needing(self, reads: &[&'static str], writes: &[&'static str]) -> Self {
+        let read_actions: &[&str] = [self.read_actions, reads].concat().leak();
+        let write_actions: &[&str] = [self.write_actions, writes].concat().leak();
+        Self { read_actions, write_actions, ..self }
+    }
+
     pub fn field(&self, name: &str) -> Option<&Field> {
         self.fields.iter().find(|field| field.name == name)
     }

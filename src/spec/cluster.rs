@@ -235,6 +235,12 @@ sections! {
         pub etcd_snapshots: Snapshots,
         /// Refuses `delete cluster`, and every change that would destroy data.
         pub deletion_protection: bool,
+        /// Stores `--strict-drift`: rules, routes and policies that others have added are differences like any other.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        pub strict_drift: bool,
+        /// The additions of others that are neither reported nor removed.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub drift_exceptions: Vec<super::DriftException>,
         /// The IAM roles that runs assume.
         pub roles: Roles,
         /// Fields to take from the outputs of stacks, as in `networkID: network.vpc`.

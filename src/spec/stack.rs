@@ -34,6 +34,10 @@ sections! {
         pub from_stacks: BTreeMap<String, String>,
         /// Refuses to delete the stack, and any loss of data.
         pub deletion_protection: bool,
+        /// Stores `--strict-drift`: rules, routes and policies that others have added are differences like any other.
+        pub strict_drift: bool,
+        /// The additions of others that are neither reported nor removed.
+        pub drift_exceptions: Vec<super::DriftException>,
         /// The roles that runs assume.
         pub roles: Roles,
         /// What `controller run` may do unasked.

@@ -45,6 +45,8 @@ class Iam:
             "serviceAccounts.get": self.account,
             "serviceAccounts.list": self.list_accounts,
             "serviceAccounts.patch": self.patch_account,
+            "serviceAccounts.disable": lambda call: self.switch_account(call, disabled=True),
+            "serviceAccounts.enable": lambda call: self.switch_account(call, disabled=False),
             "serviceAccounts.delete": self.delete_account,
             "serviceAccounts.getIamPolicy": lambda call: self._read(call, self.account(call)["name"]),
             "serviceAccounts.setIamPolicy": lambda call: self.set_policy(
@@ -113,6 +115,11 @@ class Iam:
         account = masked(self.account(call), given, mask, {"displayName", "description"})
         self.state.resources[account["name"]] = account
         return account
+
+    def switch_account(self, call: Call, disabled: bool) -> Json:
+        account = merged(self.account(call), {"disabled": disabled or None})
+        self.state.resources[account["name"]] = account
+        return {}
 
     def delete_account(self, call: Call) -> Json:
         """Its bindings stay, under another name, and do not pass to a new account of the same name."""

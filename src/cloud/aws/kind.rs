@@ -1,5 +1,8 @@
 //! What an AWS kind implements, in terms of its own struct.
 
+mod bucket_policy;
+mod foreign;
+
 use std::collections::BTreeSet;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -10,7 +13,8 @@ use serde::de::DeserializeOwned;
 
 use super::{Aws, Registered};
 use crate::resource::{
-    Fault, Fields, Found, Mark, Outcome, Ownership, Phase, Query, Schema, Status, Tags, Write, is_ownership_tag,
+    Addition, Fault, Fields, Found, Mark, Outcome, Ownership, Phase, Query, Schema, Status, Tags, Write,
+    is_ownership_tag,
 };
 use crate::value::{Map, Value};
 
@@ -26,7 +30,7 @@ pub mod prelude {
     pub(in crate::cloud::aws) use crate::cloud::aws::risks;
     pub(crate) use crate::resource::fields;
     pub use crate::resource::{
-        Fault, Marking, Outcome, Ownership, Phase, Query, Role as KindRole, Schema, Status, Tags,
+        Addition, Fault, Marking, Outcome, Ownership, Phase, Query, Role as KindRole, Schema, Status, Tags,
     };
 }
 
@@ -104,6 +108,11 @@ pub trait Kind: Fields + Serialize + DeserializeOwned + Send + Sync + 'static {
         Err(read_only::<Self>())
     }
 
+    /// Removes one of the additions that its list has returned in `foreign`, and succeeds if that is gone already.
+    async fn remove_foreign(&self, _aws: &Aws, _addition: &Addition) -> Outcome {
+        Err(read_only::<Self>())
+    }
+
     /// Takes the cluster's ownership tags off, for a kind whose schema says `can_release`.
     async fn release(&self, _aws: &Aws, _cluster: &str) -> Outcome {
         Err(read_only::<Self>())
@@ -158,7 +167,7 @@ pub trait Operations: Send + Sync {
 }
 
 pub fn register<K: Kind>() -> Registered {
-    (Arc::new(K::schema()), Box::new(PhantomData::<K>))
+    (Arc::new(foreign::with_permissions(K::schema())), Box::new(PhantomData::<K>))
 }
 
 #[async_trait]
@@ -170,7 +179,13 @@ impl<K: Kind> Operations for PhantomData<K> {
             ownership,
             status,
         };
-        Ok(K::list(aws, query).await?.into_iter().map(found).collect())
+        let mut listed: Vec<Found> = K::list(aws, query).await?.into_iter().map(found).collect();
+        if query.seeks_foreign {
+            for found in &mut listed {
+                foreign::inspect(aws, found).await?;
+            }
+        }
+        Ok(listed)
     }
 
     async fn create(&self, aws: &Aws, write: &Write<'_>) -> Outcome<Map> {
@@ -179,6 +194,9 @@ impl<K: Kind> Operations for PhantomData<K> {
     }
 
     async fn update(&self, aws: &Aws, write: &Write<'_>, old: &Map, remark: bool) -> Outcome {
+        if let Some(addition) = write.unwanted {
+            return foreign::remove::<K>(aws, old, addition).await;
+        }
         let job = Job { mark: write.mark, token: write.token, remark };
         from_map::<K>(write.spec)?.update(aws, &from_map(old)?, &job).await
     }

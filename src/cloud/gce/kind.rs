@@ -28,7 +28,7 @@ pub mod prelude {
     pub use crate::cloud::gce::json::{Read, given, project_of};
     pub(in crate::cloud::gce) use crate::cloud::gce::marks;
     pub(crate) use crate::resource::fields;
-    pub use crate::resource::{Fault, Outcome, Ownership, Phase, Query, Role, Schema, Tags};
+    pub use crate::resource::{Addition, Fault, Outcome, Ownership, Phase, Query, Role, Schema, Tags};
 }
 
 /// A resource that a list returned.
@@ -162,7 +162,7 @@ pub trait Operations: Send + Sync {
 pub type Registered = (Arc<Schema>, Box<dyn Operations>);
 
 pub fn register<K: Kind>() -> Registered {
-    (Arc::new(K::schema()), Box::new(PhantomData::<K>))
+    (Arc::new(super::foreign::with_permissions(K::schema())), Box::new(PhantomData::<K>))
 }
 
 #[async_trait]

@@ -6,6 +6,7 @@ mod compute;
 mod dns;
 mod endpoints;
 mod fault;
+mod foreign;
 mod iam;
 mod json;
 mod kind;
@@ -78,7 +79,13 @@ fn operations(kind: &str) -> Outcome<&'static dyn Operations> {
 #[async_trait]
 impl Cloud for Gce {
     async fn list(&self, schema: &Arc<Schema>, query: &Query) -> Outcome<Vec<Found>> {
-        operations(schema.kind)?.list(self, schema, query).await
+        let mut listed = operations(schema.kind)?.list(self, schema, query).await?;
+        if query.seeks_foreign {
+            for found in &mut listed {
+                foreign::inspect(self, query, found).await?;
+            }
+        }
+        Ok(listed)
     }
 
     async fn create(&self, write: &Write<'_>) -> Outcome<Map> {
@@ -86,7 +93,10 @@ impl Cloud for Gce {
     }
 
     async fn update(&self, write: &Write<'_>, old: &Map, remark: bool) -> Outcome {
-        operations(write.schema.kind)?.update(self, write, old, remark).await
+        match write.unwanted {
+            Some(addition) => foreign::remove(self, addition).await,
+            None => operations(write.schema.kind)?.update(self, write, old, remark).await,
+        }
     }
 
     async fn delete(&self, found: &Found) -> Outcome {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::blueprint::{self, Blueprint};
 use super::draft::Draft;
 use super::settings::Settings;
-use super::{denied_defaults, imports, stack};
+use super::{denied_defaults, drift_exceptions, imports, stack};
 use crate::cloud::Platform;
 use crate::diag::{Diagnostic, Diagnostics, Span};
 use crate::graph::TaskGraph;
@@ -92,6 +92,8 @@ impl Configuration {
             configuration.check_outputs(&manifests)?;
         }
         configuration.take_lifecycles(&lifecycles);
+        let exceptions = &configuration.settings.drift_exceptions;
+        configuration.warnings.append(drift_exceptions::check(exceptions, &manifests, &configuration.graph));
         configuration.warnings.check()?;
         Ok((configuration, intent))
     }

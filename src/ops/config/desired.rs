@@ -69,6 +69,8 @@ impl Desired {
         configuration.warnings.append(notes);
 
         let mut overrides = configuration.overrides.clone();
+        overrides.strict_drift = options.strict_drift || configuration.settings.strict_drift;
+        overrides.drift_exceptions.clone_from(&configuration.settings.drift_exceptions);
         let mut problems = Diagnostics::default();
         for (_, message) in overrides.extend(&options.overrides, &configuration.catalog, &configuration.graph) {
             problems.push(Diagnostic::error(format!("--lifecycle-overrides: {message}")));

@@ -11,8 +11,17 @@ use crate::value::{Map, Value};
 use crate::yaml::{Data, Entry, Node};
 
 /// These decide where a run goes and what it may do, before any stack is read.
-const OUT_OF_REACH: [&str; 7] =
-    ["prov", "fromStacks", "cloudProvider", "resources", "roles", "controller", "deletionProtection"];
+const OUT_OF_REACH: [&str; 9] = [
+    "prov",
+    "fromStacks",
+    "cloudProvider",
+    "resources",
+    "roles",
+    "controller",
+    "deletionProtection",
+    "strictDrift",
+    "driftExceptions",
+];
 
 fn bindings(manifest: &Manifest) -> &[Entry] {
     manifest.own_setting("fromStacks").map_or(&[], Node::entries)

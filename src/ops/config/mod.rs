@@ -7,6 +7,7 @@ pub mod defaults;
 pub mod denied_defaults;
 mod desired;
 mod draft;
+mod drift_exceptions;
 pub mod edits;
 mod features;
 pub mod imports;

@@ -67,6 +67,9 @@ impl<'a> Reader<'a> {
         if is_update {
             query.receipts.clone_from(&desired.draft.record.cache().receipts);
         }
+        query.seeks_foreign = is_update;
+        let spec = desired.configuration.spec.as_ref();
+        query.pod_cidr = spec.and_then(|spec| spec.cluster.pod_cidr.as_ref()?.parse().ok());
         let kinds = desired.configuration.kinds_to_read(self.options.goal, &desired.policy);
         let mut inventory = Inventory::default();
         exec::read(&self.cloud, &self.runner, &kinds, &query, &mut inventory).await?;

@@ -4,6 +4,7 @@ pub mod instance_profile;
 pub mod oidc_provider;
 pub mod policy;
 pub mod role;
+pub mod statements;
 
 use aws_sdk_iam::types::Tag;
 

@@ -9,6 +9,8 @@ fields! {
         url: String => required key locator replace max(255),
         audiences: Vec<String> => required merged,
         tags: Tags => merged,
+        /// Each has its audience as its handle.
+        foreign: Vec<Addition> => output,
     }
 }
 
@@ -24,9 +26,12 @@ async fn read(aws: &Aws, id: &str, url: &str, cluster: &str) -> Outcome<Option<S
     let answer = aws.iam.get_open_id_connect_provider().open_id_connect_provider_arn(id).send().await.or_absent()?;
     Ok(answer.map(|found| {
         let (audiences, tags) = (found.client_id_list().to_vec(), tags(found.tags()));
+        let addition =
+            |name: &String| Addition::new(&format!("audience `{name}`"), &**name).in_field("audiences", &**name);
+        let foreign = audiences.iter().map(addition).collect();
         Seen::new(
             Ownership::from_tags(&tags, cluster),
-            OidcProvider { id: id.into(), url: url.into(), audiences, tags },
+            OidcProvider { id: id.into(), url: url.into(), audiences, tags, foreign },
         )
     }))
 }
@@ -90,6 +95,11 @@ impl Kind for OidcProvider {
             call.set_tags(tag_list(tags)?).send().await?;
         }
         Ok(())
+    }
+
+    async fn remove_foreign(&self, aws: &Aws, addition: &Addition) -> Outcome {
+        let call = aws.iam.remove_client_id_from_open_id_connect_provider().open_id_connect_provider_arn(&self.id);
+        call.client_id(addition.handle.to_string()).send().await.or_gone()
     }
 
     async fn delete(&self, aws: &Aws, _: &Ownership) -> Outcome {

@@ -1,9 +1,14 @@
-use super::{tag_list, tags};
+use std::collections::BTreeMap;
+
+use super::{statements, tag_list, tags};
 use crate::cloud::aws::kind::{from_map, prelude::*};
+use crate::resource::{FaultClass, unchecked};
 use crate::value::{Map, Value};
 
 /// IAM's limit on all of a role's inline policies together, not counting white space.
 const INLINE_LIMIT: usize = 10_240;
+const LIST_INLINE: &str = "iam:ListRolePolicies";
+const ATTACHED: &str = "attached_policies";
 
 fields! {
     pub struct Role {
@@ -17,6 +22,9 @@ fields! {
         additional_policy: Value => policy,
         attached_policies: Vec<String> => merged,
         tags: Tags => merged,
+        /// Each has the name or the ARN of its policy as its handle.
+        foreign: Vec<Addition> => output,
+        unchecked: String => output,
     }
 }
 
@@ -52,17 +60,60 @@ async fn inline(aws: &Aws, role: &str, name: &str) -> Outcome<Value> {
     policy.map_or(Ok(Value::Null), |policy| document(&policy.policy_document))
 }
 
+async fn inline_names(aws: &Aws, role: &str) -> Outcome<Vec<String>> {
+    let listed = aws.iam.list_role_policies().role_name(role).into_paginator().items().send().try_collect().await;
+    Ok(listed.or_absent()?.unwrap_or_default())
+}
+
+struct InlinePolicies {
+    by_name: BTreeMap<String, Value>,
+    /// Why the role may have others.
+    unchecked: String,
+}
+
+/// Where the names are not listed, it asks for the two that prov gives.
+async fn inline_policies(aws: &Aws, role: &str, query: &Query) -> Outcome<InlinePolicies> {
+    let mut names = vec![role.to_owned(), additional(role)];
+    let mut warning = String::new();
+    if query.seeks_foreign {
+        match inline_names(aws, role).await {
+            Ok(listed) => names = listed,
+            Err(fault) if fault.class == FaultClass::Denied => {
+                warning = unchecked(LIST_INLINE, "inline policies that others may have put on the roles");
+            }
+            Err(fault) => return Err(fault),
+        }
+    }
+    let documents = try_join_all(names.iter().map(|name| inline(aws, role, name))).await?;
+    let by_name = names.into_iter().zip(documents).filter(|(_, document)| !document.is_empty()).collect();
+    Ok(InlinePolicies { by_name, unchecked: warning })
+}
+
+fn additions(inline: &BTreeMap<String, Value>, attached: &[String]) -> Vec<Addition> {
+    let mut additions = Vec::new();
+    for (name, document) in inline {
+        let what = format!("inline policy `{name}`, which {}", statements::describe(&statements::of(document)));
+        additions.push(Addition::new(&what, name.as_str()));
+    }
+    for arn in attached {
+        additions.push(Addition::new(&format!("attached policy {arn}"), arn.as_str()).in_field(ATTACHED, arn.as_str()));
+    }
+    additions
+}
+
 async fn attached(aws: &Aws, role: &str) -> Outcome<Vec<String>> {
     let listed =
         aws.iam.list_attached_role_policies().role_name(role).into_paginator().items().send().try_collect().await;
     Ok(listed.or_absent()?.into_iter().flatten().filter_map(|policy| policy.policy_arn).collect())
 }
 
-async fn read(aws: &Aws, name: &str, cluster: &str) -> Outcome<Option<Seen<Role>>> {
-    let (role, second) = (async { aws.iam.get_role().role_name(name).send().await.or_absent() }, additional(name));
-    let (role, policy, additional_policy, attached_policies) =
-        try_join!(role, inline(aws, name, name), inline(aws, name, &second), attached(aws, name))?;
+async fn read(aws: &Aws, name: &str, query: &Query) -> Outcome<Option<Seen<Role>>> {
+    let role = async { aws.iam.get_role().role_name(name).send().await.or_absent() };
+    let (role, mut inline, attached_policies) =
+        try_join!(role, inline_policies(aws, name, query), attached(aws, name))?;
     let Some(role) = role.and_then(|answer| answer.role) else { return Ok(None) };
+    let policy = inline.by_name.remove(name).unwrap_or_default();
+    let additional_policy = inline.by_name.remove(&additional(name)).unwrap_or_default();
     let resource = Role {
         id: name.to_owned(),
         name: name.to_owned(),
@@ -72,10 +123,12 @@ async fn read(aws: &Aws, name: &str, cluster: &str) -> Outcome<Option<Seen<Role>
         ),
         policy,
         additional_policy,
+        foreign: additions(&inline.by_name, &attached_policies),
+        unchecked: inline.unchecked,
         attached_policies,
         tags: tags(role.tags()),
     };
-    Ok(Some(Seen::new(Ownership::from_tags(&resource.tags, cluster), resource)))
+    Ok(Some(Seen::new(Ownership::from_tags(&resource.tags, &query.cluster), resource)))
 }
 
 #[async_trait]
@@ -87,7 +140,7 @@ impl Kind for Role {
             can_release: true,
             exclusive: true,
             kops_types: &["IAMRole", "IAMRolePolicy"],
-            read_actions: &["iam:GetRole", "iam:GetRolePolicy", "iam:ListAttachedRolePolicies"],
+            read_actions: &["iam:GetRole", "iam:GetRolePolicy", LIST_INLINE, "iam:ListAttachedRolePolicies"],
             write_actions: &[
                 "iam:CreateRole",
                 "iam:DeleteRole",
@@ -96,7 +149,6 @@ impl Kind for Role {
                 "iam:DeleteRolePermissionsBoundary",
                 "iam:PutRolePolicy",
                 "iam:DeleteRolePolicy",
-                "iam:ListRolePolicies",
                 "iam:AttachRolePolicy",
                 "iam:DetachRolePolicy",
                 "iam:TagRole",
@@ -110,11 +162,7 @@ impl Kind for Role {
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
         let names = Self::wanted(query, "name");
-        Ok(try_join_all(names.iter().map(|name| read(aws, name, &query.cluster)))
-            .await?
-            .into_iter()
-            .flatten()
-            .collect())
+        Ok(try_join_all(names.iter().map(|name| read(aws, name, query))).await?.into_iter().flatten().collect())
     }
 
     async fn create(&self, aws: &Aws, job: &Job<'_>) -> Outcome<Self> {
@@ -170,14 +218,22 @@ impl Kind for Role {
 
     async fn delete(&self, aws: &Aws, _: &Ownership) -> Outcome {
         let (iam, role) = (&aws.iam, &self.name);
-        let inline = iam.list_role_policies().role_name(role).into_paginator().items().send().try_collect().await;
-        for name in inline.or_absent()?.into_iter().flatten() {
+        for name in inline_names(aws, role).await? {
             iam.delete_role_policy().role_name(role).policy_name(name).send().await.or_gone()?;
         }
         for arn in attached(aws, role).await? {
             iam.detach_role_policy().role_name(role).policy_arn(arn).send().await.or_gone()?;
         }
         iam.delete_role().role_name(role).send().await.or_gone()
+    }
+
+    async fn remove_foreign(&self, aws: &Aws, addition: &Addition) -> Outcome {
+        let policy = addition.handle.to_string();
+        if addition.field == ATTACHED {
+            aws.iam.detach_role_policy().role_name(&self.name).policy_arn(policy).send().await.or_gone()
+        } else {
+            aws.iam.delete_role_policy().role_name(&self.name).policy_name(policy).send().await.or_gone()
+        }
     }
 
     async fn release(&self, aws: &Aws, cluster: &str) -> Outcome {

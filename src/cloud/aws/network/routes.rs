@@ -1,3 +1,5 @@
+mod foreign;
+
 use std::collections::BTreeMap;
 
 use aws_sdk_ec2::types::{Route, RouteOrigin};
@@ -15,10 +17,11 @@ fields! {
         route_table: String => required key replace refers(&["aws.route_table"]),
         /// The id of a target for each range.
         routes: BTreeMap<String, String> => merged refers(&["aws.nat_gateway", "aws.internet_gateway", "aws.egress_gateway"]),
+        foreign: Vec<Addition> => output,
     }
 }
 
-fn entry(route: &Route) -> Option<(String, String)> {
+fn target(route: &Route) -> &str {
     // A route to an instance names its interface too.
     let targets = [
         route.nat_gateway_id(),
@@ -28,8 +31,15 @@ fn entry(route: &Route) -> Option<(String, String)> {
         route.network_interface_id(),
         route.egress_only_internet_gateway_id(),
         route.gateway_id(),
+        route.carrier_gateway_id(),
+        route.local_gateway_id(),
+        route.core_network_arn(),
     ];
-    let target = targets.into_iter().flatten().find(|id| !id.is_empty()).unwrap_or("(another kind of target)");
+    targets.into_iter().flatten().find(|id| !id.is_empty()).unwrap_or("(another kind of target)")
+}
+
+fn entry(route: &Route) -> Option<(String, String)> {
+    let target = target(route);
     let is_static = target != "local" && route.origin() != Some(&RouteOrigin::EnableVgwRoutePropagation);
     let range = route.destination_cidr_block().or(route.destination_ipv6_cidr_block())?;
     is_static.then_some((range.to_owned(), target.to_owned()))
@@ -40,6 +50,7 @@ macro_rules! of_route {
     ($call:expr, $table:expr, $range:expr) => {
         match $call.route_table_id($table) {
             call if $range.contains(':') => call.destination_ipv6_cidr_block($range),
+            call if $range.starts_with("pl-") => call.destination_prefix_list_id($range),
             call => call.destination_cidr_block($range),
         }
     };
@@ -100,7 +111,8 @@ impl Kind for Routes {
             let (id, routes) = (text(table.route_table_id()), table.routes().iter().filter_map(entry).collect());
             let ownership =
                 Ownership::from_claim(ec2::tags(table.tags()).get(CLAIM).map(String::as_str), &query.cluster);
-            Seen::new(ownership, Self { id: id.clone(), route_table: id, routes })
+            let foreign = foreign::additions(table, query.pod_cidr);
+            Seen::new(ownership, Self { id: id.clone(), route_table: id, routes, foreign })
         });
         Ok(seen.collect())
     }
@@ -126,6 +138,10 @@ impl Kind for Routes {
             }
         }
         Ok(())
+    }
+
+    async fn remove_foreign(&self, aws: &Aws, addition: &Addition) -> Outcome {
+        remove(aws, &self.route_table, &addition.handle.to_string()).await
     }
 
     async fn delete(&self, aws: &Aws, ownership: &Ownership) -> Outcome {

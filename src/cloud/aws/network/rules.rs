@@ -1,3 +1,5 @@
+mod foreign;
+
 use aws_sdk_ec2::types::{
     IpPermission, IpRange, Ipv6Range, PrefixListId, ResourceType, SecurityGroupRule, UserIdGroupPair,
 };
@@ -26,6 +28,7 @@ fields! {
         unshared_rules: Vec<Rule> => output,
         /// Other clusters that use the group, and have claimed none of its rules.
         silent_users: Vec<String> => output,
+        foreign: Vec<Addition> => output,
     }
 }
 
@@ -222,10 +225,13 @@ impl Kind for Rules {
         let groups: Vec<String> = all.iter().map(|group| text(group.group_id())).collect();
         let listed = try_join_all(groups.chunks(ec2::FILTER_LIMIT).map(|some| read(aws, some))).await?.concat();
         let shared = super::security_group::SecurityGroup::wanted(query, "id");
+        let vpcs = super::vpcs(aws, query).await?;
+        let surroundings = foreign::Surroundings { cluster: &query.cluster, groups: &all, vpcs: &vpcs };
         let seen = all.iter().zip(&groups).map(|(group, id)| {
             let mut seen = of_group(id, &listed, &query.cluster);
             seen.resource.claims_entries =
                 ec2::seen(group.tags(), query, drop).ownership.concerns_cluster() && !shared.contains(id);
+            seen.resource.foreign = surroundings.additions(group, &listed);
             seen
         });
         Ok(seen.collect())
@@ -283,6 +289,11 @@ impl Kind for Rules {
             Err(fault) if fault.class == FaultClass::Denied && borrows && has_changed_rules => Ok(()),
             other => other,
         }
+    }
+
+    async fn remove_foreign(&self, aws: &Aws, addition: &Addition) -> Outcome {
+        let id = addition.handle.as_str();
+        revoke_where(aws, &self.group, |_, listed| listed.security_group_rule_id() == id).await.or_gone()
     }
 
     async fn delete(&self, aws: &Aws, ownership: &Ownership) -> Outcome {

@@ -1,4 +1,5 @@
 use super::policy::{Holder, Policy, member};
+use crate::cloud::gce::foreign::bindings;
 use crate::cloud::gce::kind::check_name;
 use crate::cloud::gce::kind::prelude::*;
 use crate::resource::compare::Change;
@@ -17,13 +18,21 @@ fields! {
         roles: Vec<String> => merged,
         /// The members that may act as it, such as `serviceAccount:EMAIL`.
         users: Vec<String> => merged,
+        disabled: bool => watched,
+        foreign: Vec<Addition> => output,
     }
 }
 
 fn read(account: &Json) -> ServiceAccount {
     let id = account["email"].text();
     let name = id.split('@').next().unwrap_or_default().to_owned();
-    ServiceAccount { id, name, display_name: account["displayName"].text(), ..ServiceAccount::default() }
+    ServiceAccount {
+        id,
+        name,
+        display_name: account["displayName"].text(),
+        disabled: account["disabled"] == true,
+        ..ServiceAccount::default()
+    }
 }
 
 fn risks(changes: &[Change], _: bool) -> Vec<Risk> {
@@ -63,6 +72,7 @@ impl Kind for ServiceAccount {
             write_actions: &[
                 "iam.serviceAccounts.create",
                 "iam.serviceAccounts.update",
+                "iam.serviceAccounts.enable",
                 "iam.serviceAccounts.setIamPolicy",
                 "iam.serviceAccounts.delete",
                 "resourcemanager.projects.setIamPolicy",
@@ -84,6 +94,7 @@ impl Kind for ServiceAccount {
             let (own, name) = (Policy::read(gce, Holder::Account(&account.address(gce))).await?, member(&account.id));
             account.roles = project.grants().filter(|(_, member)| *member == name).map(|(role, _)| role).collect();
             account.users = own.grants().filter(|(role, _)| role == USER_ROLE).map(|(_, member)| member).collect();
+            account.foreign = bindings::of_account(&project, &own, &account.address(gce), &name);
         }
         Ok(accounts)
     }
@@ -97,6 +108,9 @@ impl Kind for ServiceAccount {
     /// The mark holds the record of what prov added, so it is written last.
     async fn update(&self, gce: &Gce, old: &Self, job: &Job<'_>) -> Outcome {
         let (address, name) = (old.address(gce), member(&old.id));
+        if old.disabled {
+            gce.send(Api::Iam.post(format!("{address}:enable"), json!({}))).await?;
+        }
         if self.roles != old.roles {
             let change = |policy: &mut Policy| {
                 transitions(&old.roles, &self.roles).for_each(|(role, on)| policy.set(role, &name, on))

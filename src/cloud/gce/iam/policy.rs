@@ -77,6 +77,16 @@ impl Policy {
         self.0["bindings"] = self.bindings().iter().cloned().chain([binding]).collect();
     }
 
+    /// Takes a member out of the binding with this role and condition.
+    pub fn revoke(&mut self, role: &str, member: &str, condition: &Json) {
+        for binding in self.0.get_mut("bindings").and_then(Json::as_array_mut).into_iter().flatten() {
+            if binding["role"] == role && binding["condition"] == *condition {
+                binding["members"] = binding["members"].texts().into_iter().filter(|known| known != member).collect();
+            }
+        }
+        self.retain(|binding| !binding["members"].list().is_empty());
+    }
+
     /// Gives or takes a role without a condition.
     pub fn set(&mut self, role: &str, member: &str, is_granted: bool) {
         let position =

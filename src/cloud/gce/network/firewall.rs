@@ -1,10 +1,13 @@
 use reqwest::Method;
 
+use crate::cloud::gce::foreign::network::firewall_rule;
 use crate::cloud::gce::kind::check_name;
 use crate::cloud::gce::kind::prelude::*;
 use crate::resource::compare::Change;
 use crate::resource::{Danger, Risk};
 use crate::value::{Map, field};
+
+const DEFAULT_PRIORITY: i32 = 1000;
 
 fields! {
     /// A rule that lets traffic in.
@@ -19,6 +22,10 @@ fields! {
         source_tags: Vec<String> => set,
         target_tags: Vec<String> => required set,
         disabled: bool,
+        /// Empty while it is the default.
+        priority: String => watched,
+        destination_ranges: Vec<String> => watched,
+        foreign: Vec<Addition> => output,
     }
 }
 
@@ -37,6 +44,12 @@ fn read(rule: &Json) -> Firewall {
         source_tags: rule["sourceTags"].texts(),
         target_tags: rule["targetTags"].texts(),
         disabled: rule["disabled"] == true,
+        priority: match rule["priority"].as_i64() {
+            Some(priority) if priority != i64::from(DEFAULT_PRIORITY) => priority.to_string(),
+            _ => String::new(),
+        },
+        destination_ranges: rule["destinationRanges"].texts(),
+        foreign: firewall_rule(rule).into_iter().collect(),
         id,
     }
 }
@@ -86,6 +99,7 @@ impl Firewall {
             "description": job.description(),
             "network": self.network,
             "direction": "INGRESS",
+            "priority": DEFAULT_PRIORITY,
             "allowed": entries.collect::<Json>(),
             "sourceRanges": self.source_ranges,
             "sourceTags": self.source_tags,

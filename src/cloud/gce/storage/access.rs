@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::object::{Object, read_folders};
@@ -15,6 +17,9 @@ const VIEWER_ROLES: [&str; 2] = ["roles/storage.legacyBucketReader", "roles/stor
 pub const ACL_WRITER: &str = "roles/storage.legacyBucketWriter";
 /// Where the models put the marks of all clusters in a bucket.
 const MARKERS: &str = "**/machines/*/access/*";
+/// The title of a binding's condition is this, and a hash of so many digits.
+const TITLE_PREFIX: &str = "prov-";
+const TITLE_DIGITS: usize = 16;
 
 fields! {
     /// A service account's access to folders of a bucket. With uniform access, that is a binding limited to them.
@@ -66,7 +71,12 @@ impl Access {
     }
 
     fn title(&self) -> String {
-        format!("prov-{}", short_hash(&self.marker(false).id, 16))
+        format!("{TITLE_PREFIX}{}", short_hash(&self.marker(false).id, TITLE_DIGITS))
+    }
+
+    /// Whether it is the title that some task of this kind gives its conditions.
+    pub fn is_title(title: &str) -> bool {
+        title.strip_prefix(TITLE_PREFIX).is_some_and(|hash| hash.len() == TITLE_DIGITS)
     }
 
     /// For a bucket with uniform access.
@@ -178,6 +188,7 @@ impl Kind for Access {
     /// Access that the policy does not give in full is reported as none.
     async fn list(gce: &Gce, query: &Query) -> Outcome<Vec<Seen<Self>>> {
         let mut found = Vec::new();
+        let mut buckets = BTreeMap::<String, (Policy, bool)>::new();
         for (ownership, marker) in read_folders(gce, query, Self::KIND, "", |_| None).await? {
             let Note { account, reads, writes, .. } = serde_json::from_str(&marker.content).unwrap_or_default();
             let access = Self {
@@ -189,8 +200,13 @@ impl Kind for Access {
                 reads,
                 writes,
             };
-            let is_uniform = bucket::is_uniform(&bucket::describe(gce, &access.bucket).await?);
-            let is_granted = access.is_granted(&Policy::read(gce, Holder::Bucket(&access.bucket)).await?, is_uniform);
+            if !buckets.contains_key(&access.bucket) {
+                let is_uniform = bucket::is_uniform(&bucket::describe(gce, &access.bucket).await?);
+                let policy = Policy::read(gce, Holder::Bucket(&access.bucket)).await?;
+                buckets.insert(access.bucket.clone(), (policy, is_uniform));
+            }
+            let bucket = buckets.get(&access.bucket);
+            let is_granted = bucket.is_some_and(|(policy, is_uniform)| access.is_granted(policy, *is_uniform));
             found.push((
                 ownership,
                 if is_granted { access } else { Self { reads: Vec::new(), writes: Vec::new(), ..access } },

@@ -1,0 +1,186 @@
+//! What others have put on the cluster's own resources, and what strict drift makes of it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Serialize;
+
+use super::{Action, Blocker, Cause, Inventory, Plan, Request, Step};
+use crate::diag::Diagnostic;
+use crate::resource::compare::Change;
+use crate::resource::{Addition, FOREIGN, Found, Lifecycle, OnChange, Ownership};
+use crate::value::{Map, Value};
+
+/// A rule, route or policy that someone else has put on one of the cluster's resources.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
+pub struct Foreign {
+    /// The id of the task whose resource it is on.
+    pub task: String,
+    /// One line, such as `ingress tcp 22 from 0.0.0.0/0`.
+    pub what: String,
+}
+
+/// An addition, with the resource whose list has shown it.
+#[derive(Debug, Clone)]
+pub struct Unwanted {
+    pub listed: Found,
+    pub addition: Addition,
+}
+
+#[derive(Default)]
+pub(super) struct Survey {
+    foreign: Vec<Foreign>,
+    /// The additions that are differences of their task, by its id. There are none without strict drift.
+    differences: BTreeMap<String, Vec<Unwanted>>,
+    warnings: Vec<String>,
+    blockers: Vec<Blocker>,
+}
+
+type Address<'a> = (&'static str, &'a str);
+
+fn address(found: &Found) -> Address<'_> {
+    (found.schema.kind, found.id())
+}
+
+/// What a resource stands on, such as a listener's load balancer. Every kind declares that reference first.
+fn host(found: &Found) -> Option<Address<'_>> {
+    found.uses().first().copied()
+}
+
+/// The positions of the steps, by the addresses of their resources.
+struct Steps<'a> {
+    all: HashMap<Address<'a>, usize>,
+    /// Those that are the cluster's own or are being adopted, and that stay.
+    own: HashMap<Address<'a>, usize>,
+}
+
+impl<'a> Steps<'a> {
+    fn of(request: &Request<'_>, plan: &'a Plan) -> Self {
+        let mut steps = Self { all: HashMap::new(), own: HashMap::new() };
+        for (position, (step, task)) in plan.steps.iter().zip(request.graph.tasks()).enumerate() {
+            let Some(found) = &step.found else { continue };
+            let is_own = if task.schema.is_facet() {
+                // prov keeps rules in shared security groups too. A facet comes after its parent in the graph.
+                found.ownership != Ownership::OtherCluster && host(found).is_some_and(|at| steps.own.contains_key(&at))
+            } else {
+                found.ownership.mark_of(&request.owner.id).is_some() || step.action == Action::Update
+            };
+            steps.all.insert(address(found), position);
+            if is_own && !task.shared && step.action != Action::Replace {
+                steps.own.insert(address(found), position);
+            }
+        }
+        steps
+    }
+}
+
+impl Survey {
+    /// `plan` has one step for each task so far, which tells whose each resource is.
+    pub fn of(request: &Request<'_>, inventory: &Inventory, plan: &Plan) -> Self {
+        let steps = Steps::of(request, plan);
+        let mut survey = Self::default();
+        let mut findings = Vec::new();
+        for listed in inventory.resources.iter().filter(|found| found.is_alive()) {
+            let has_task = steps.all.contains_key(&address(listed));
+            let place = if has_task { Some(address(listed)) } else { host(listed) };
+            let Some(position) = place.and_then(|at| steps.own.get(&at).copied()) else { continue };
+            if plan.steps[position].lifecycle == Lifecycle::Ignore {
+                continue;
+            }
+            if let Some(warning) = listed.unchecked() {
+                survey.warnings.push(warning.to_owned());
+            }
+            if !listed.may_have_additions() {
+                continue;
+            }
+            let mut additions = if has_task {
+                let task = request.graph.task(position);
+                listed.additions(&plan.outputs.resolve(task).unwrap_or_else(|_| task.spec.clone()))
+            } else {
+                listed.additions(&Map::new())
+            };
+            // A resource that a task has is wanted, whoever made it.
+            additions.retain(|addition| !(has_task && addition.is_whole));
+            findings.extend(additions.into_iter().map(|addition| (position, listed, addition)));
+        }
+        survey.warnings.sort();
+        survey.warnings.dedup();
+
+        findings.sort_by_cached_key(|(position, _, addition)| (*position, addition.what.clone()));
+        for (position, listed, addition) in findings {
+            survey.add(request, &plan.steps[position], listed, addition);
+        }
+        survey
+    }
+
+    fn add(&mut self, request: &Request<'_>, step: &Step, listed: &Found, addition: Addition) {
+        // Whoever keeps prov from writing firewall rules does not expect the network's task to delete one.
+        let of_kind = request.policy.for_resource(&listed.schema, "", step.phase);
+        let follows_kind = of_kind.chosen && listed.schema.kind != step.schema.kind;
+        let lifecycle = if follows_kind { of_kind.lifecycle } else { step.lifecycle };
+        let overrides = &request.policy.overrides;
+        if lifecycle == Lifecycle::Ignore || overrides.accepts(&step.id, &addition.what) {
+            return;
+        }
+        self.foreign.push(Foreign { task: step.id.clone(), what: addition.what.clone() });
+        if !overrides.strict_drift {
+            return;
+        }
+        if !step.lifecycle.writes() || (lifecycle.writes() && addition.is_removable()) {
+            let unwanted = Unwanted { listed: listed.clone(), addition };
+            self.differences.entry(step.id.clone()).or_default().push(unwanted);
+            return;
+        }
+
+        // The task is synced, so a difference would become an update that cannot be carried out.
+        let reason = if lifecycle.writes() {
+            "prov cannot remove it".to_owned()
+        } else {
+            format!("the lifecycle of {} is {lifecycle}", listed.schema.kind)
+        };
+        let message = format!("`{}` keeps its foreign {}: {reason}", step.id, addition.what);
+        if lifecycle == Lifecycle::ExistsAndValidates {
+            let diagnostic =
+                Diagnostic::error(message).help("have its owner remove it, or add it to `driftExceptions`");
+            self.blockers.push(Blocker { diagnostic, is_lifecycle: true, only_stops_apply: false });
+        } else {
+            self.warnings.push(message);
+        }
+    }
+
+    /// The difference of each task that has one, by its id.
+    pub fn changes(&self) -> BTreeMap<String, Change> {
+        let change = |all: &[Unwanted]| {
+            let lines: Vec<Value> = all.iter().map(|one| one.addition.what.as_str().into()).collect();
+            Change { field: FOREIGN.to_owned(), from: lines.into(), to: Value::Null, effect: OnChange::Update }
+        };
+        self.differences.iter().map(|(task, all)| (task.clone(), change(all))).collect()
+    }
+
+    /// For the plan that was decided with [`Self::changes`].
+    pub fn add_to(mut self, plan: &mut Plan) {
+        let is_updated = |task: &str| plan.steps.iter().any(|step| step.id == task && step.action == Action::Update);
+        self.differences.retain(|task, _| is_updated(task));
+        plan.unwanted = self.differences;
+        plan.foreign = self.foreign;
+        plan.warnings.extend(self.warnings);
+        plan.blockers.extend(self.blockers);
+    }
+}
+
+/// No manifest asks for an addition or sets a watched field, so these are drift, whatever prov remembers of the task.
+pub(super) fn attribute_to_drift(plan: &mut Plan) {
+    for step in plan.steps.iter_mut().filter(|step| !step.schema.is_isolated) {
+        let is_unasked = |name: &str| name == FOREIGN || step.schema.field(name).is_some_and(|field| field.watched);
+        let unasked: Vec<String> =
+            step.changes.iter().map(|change| change.field.clone()).filter(|name| is_unasked(name)).collect();
+        if unasked.is_empty() {
+            continue;
+        }
+        step.causes.extend(unasked.into_iter().map(|name| (name, Cause::Drift)));
+        let has_edit = step.causes.values().any(|cause| matches!(cause, Cause::Manifest | Cause::Both));
+        step.cause = Some(if has_edit { Cause::Both } else { Cause::Drift });
+    }
+}
+
+#[cfg(test)]
+mod tests;
