@@ -33,6 +33,8 @@ class Machines:
         # Machines for which this holds never turn ready.
         self.is_broken = lambda machine: False
         self.launched = {}
+        # The static pods that each control-plane node gets. `validate cluster` passes only with all of them.
+        self.static_pods = []
         # At each moment: the machines that run, those of them that serve, and the ready pods.
         self.samples = []
         self.stopped, self.thread = threading.Event(), threading.Thread(target=self.run)
@@ -91,9 +93,16 @@ class Machines:
                     "spec": {"providerID": f"aws:///z/{machine.id}"},
                     "status": status,
                 }
+                self.start_static_pods(machine)
                 self.api.call("POST", "/api/v1/nodes", node)
             elif is_ready(nodes[machine.id]) == self.is_broken(machine):
                 self.api.call("PATCH", f"/api/v1/nodes/{machine.id}/status", {"status": status})
+
+    def start_static_pods(self, machine):
+        spec = {"nodeName": machine.id, "containers": [{"name": "a", "image": "a"}]}
+        for name in self.static_pods if machine.group.startswith("master") else []:
+            metadata = {"name": f"{name}-{machine.id}", "annotations": {"kubernetes.io/config.mirror": name}}
+            self.api.call("POST", "/api/v1/namespaces/kube-system/pods", {"metadata": metadata, "spec": spec})
 
     def run_pods(self, running):
         pods = self.api.pods()

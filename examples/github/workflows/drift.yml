@@ -1,4 +1,5 @@
-# Fails when the cloud is no longer as the manifests on main ask. The job's summary says what differs.
+# Fails when the cloud is no longer as the manifests on main ask, or when machines are out of date.
+# The job's summary says what differs, and its log which machines.
 name: drift
 
 on:
@@ -13,6 +14,8 @@ permissions:
 env:
   PROV_STATE_STORE: s3://example-prov-state
   PROV_CLUSTER_NAME: demo.example.com
+  # Each job logs in with its own role, so prov need not assume those of `spec.prov.roles`.
+  PROV_ROLE_ARN: none
 
 jobs:
   drift:
@@ -25,3 +28,5 @@ jobs:
           role-to-assume: arn:aws:iam::123456789012:role/prov-preview
           aws-region: us-east-1
       - run: prov update cluster -f cluster --prune --detailed-exitcode
+      - if: ${{ !cancelled() }}
+        run: prov rolling-update cluster --detailed-exitcode

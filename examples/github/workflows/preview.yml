@@ -1,4 +1,5 @@
 # Checks the manifests of a pull request, comments the preview on it, and keeps the plan for apply.yml.
+# --preflight checks the permissions of the roles that the manifest names under `spec.prov.roles`.
 name: preview
 
 on:
@@ -13,6 +14,8 @@ permissions:
 env:
   PROV_STATE_STORE: s3://example-prov-state
   PROV_CLUSTER_NAME: demo.example.com
+  # Each job logs in with its own role, so prov need not assume those of `spec.prov.roles`.
+  PROV_ROLE_ARN: none
 
 jobs:
   preview:
@@ -27,7 +30,7 @@ jobs:
           role-to-assume: arn:aws:iam::123456789012:role/prov-preview
           aws-region: us-east-1
       - run: prov check -f cluster
-      - run: prov update cluster -f cluster --prune --save-plan cluster.plan -o markdown >preview.md
+      - run: prov reconcile cluster -f cluster --prune --preflight --save-plan cluster.plan -o markdown >preview.md
       - if: ${{ !cancelled() }}
         env:
           GH_TOKEN: ${{ github.token }}
