@@ -99,6 +99,7 @@ fn next_steps(converged: &Converged<'_>, suggestions: &Suggestions) -> Vec<Strin
     let mut lines = Vec::new();
     let is_due = |phase: &Phase| {
         !desired.policy.covers(*phase)
+            && !suggestions.is_idle(*phase)
             && !converged.record().progress().has_applied(*phase, &desired.configuration.digest)
     };
     if run.options().phases != [Phase::Addons].into()

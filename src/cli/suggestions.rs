@@ -1,6 +1,6 @@
 //! The commands that prov suggests. Each keeps those flags of this command without which it would do something else.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::names::{noun_and_name, subject};
@@ -23,7 +23,8 @@ struct PlanInUse {
     /// `--plan`, and the flags that say where its input is now.
     flags: String,
     phases: BTreeSet<Phase>,
-    tasks: BTreeSet<String>,
+    /// The phase of each task that it writes.
+    tasks: BTreeMap<String, Phase>,
     is_of_reconcile: bool,
 }
 
@@ -53,7 +54,7 @@ impl Suggestions {
         let plan = PlanInUse {
             flags: flag("--plan", [path.display()]) + input,
             phases: saved.phases().clone(),
-            tasks: saved.actions().map(|(id, ..)| id.to_owned()).collect(),
+            tasks: saved.actions().map(|(id, _, phase, _)| (id.to_owned(), phase)).collect(),
             is_of_reconcile: saved.is_of_reconcile(),
         };
         Self { plan: Some(plan), ..self }
@@ -83,11 +84,18 @@ impl Suggestions {
     /// The command that applies one phase of the saved plan in use, if that plan has the phase and writes these tasks.
     pub fn phase_of_plan(&self, owner: &str, phase: Phase, tasks: &[&str]) -> Option<String> {
         let plan = self.plan.as_ref()?;
-        if !plan.phases.contains(&phase) || !tasks.iter().all(|task| plan.tasks.contains(*task)) {
+        if !plan.phases.contains(&phase) || !tasks.iter().all(|task| plan.tasks.contains_key(*task)) {
             return None;
         }
         let verb = if plan.is_of_reconcile && phase == Phase::Cluster { "reconcile" } else { "update" };
         Some(self.for_another(&format!("{verb} {}{} --phase {phase}", noun_and_name(owner).0, plan.flags)))
+    }
+
+    /// Whether the saved plan in use has found nothing for this phase's team to do. The cluster phase is never passed
+    /// over, since it is what completes a revision.
+    pub fn is_idle(&self, phase: Phase) -> bool {
+        let is_idle = |plan: &PlanInUse| plan.phases.contains(&phase) && plan.tasks.values().all(|own| *own != phase);
+        phase < Phase::Cluster && self.plan.as_ref().is_some_and(is_idle)
     }
 
     /// The manifests, overlays and feature flags have been stored, so only the run's own choices are repeated.

@@ -68,11 +68,10 @@ fn an_upgrade_is_reviewed_whole_and_goes_on_after_other_teams_and_after_each_fai
     world.prov("update cluster --plan roll.plan --yes").exits(1).says("is a reconcile's").writes_nothing();
     let handover = "prov update cluster --plan roll.plan --phase iam --yes";
     apply(&world, "--phase cluster").exits(3).says(handover).writes_nothing();
-    world.prov(handover.trim_start_matches("prov ")).exits(0);
     world
-        .prov("update cluster --plan roll.plan --phase network --yes")
+        .prov(handover.trim_start_matches("prov "))
         .exits(0)
-        .says("prov reconcile cluster --plan roll.plan --phase cluster --yes");
+        .says("Next is the cluster phase: prov reconcile cluster --plan roll.plan --phase cluster --yes");
 
     // The first update, the control plane's roll, the second update and the workers' roll fail in turn.
     for action in ["CreateLaunchTemplateVersion", "TerminateInstance", "UpdateAutoScalingGroup", "DetachInstances"] {

@@ -66,40 +66,44 @@ class Pipelines(RollTest):
         self.assertEqual(set(codes.values()), {0}, self.log)
         return [job for job in codes if job in ("iam", "network", "cluster")]
 
-    def live(self, runner):
+    def deliver(self, runner):
+        """Takes the manifest through a pull request and its merge. Returns the phases that have run."""
+        self.commit()
+        before = self.machines.running()
         self.passes(runner.pull_request)
         self.assertIn("Preflight found no", self.log)
-        self.assertEqual(self.machines.running(), {})
-        self.assertEqual(self.passes(runner.merge), ["iam", "network", "cluster"])
+        self.assertEqual(self.machines.running(), before)
+        phases = self.passes(runner.merge)
         self.assertIn("Your cluster demo.example.com is ready", self.log)
-        before = self.machines.running()
+        comment = (self.folder / "preview.md").read_text()
+        self.assertEqual({name for name in before if name in comment}, set(before) - set(self.machines.running()))
+        return phases
+
+    def test_a_cluster_is_built_and_upgraded_on_github_and_changed_on_gitlab(self):
+        github, gitlab = GitHub(self.shell, self.folder), GitLab(self.shell, self.folder)
+        self.assertEqual(self.deliver(github), ["iam", "network", "cluster"])
 
         self.spec["kubernetesVersion"] = "1.34.10"
-        self.spec["sshAccess"] = ["192.0.2.0/24"]
-        self.commit()
-        self.passes(runner.pull_request)
-        comment = (self.folder / "preview.md").read_text()
-        for expected in ["192.0.2.0/24", "launch_template/nodes", *before]:
-            self.assertIn(expected, comment)
-        self.assertEqual(self.passes(runner.merge), ["network", "cluster"])
-        self.assertIn("Your cluster demo.example.com is ready", self.log)
-        after = self.machines.running()
-        self.assertEqual([machine.version for machine in after.values()], ["1.34.10"] * 2)
-        self.passes(runner.night)
-        self.assertEqual(self.passes(runner.by_hand), [])
+        self.assertEqual(self.deliver(github), ["cluster"])
+        self.assertEqual([machine.version for machine in self.machines.running().values()], ["1.34.10"] * 2)
 
-        (worker,) = [machine.id for machine in after.values() if machine.group == "nodes"]
+        statement = {"Effect": "Allow", "Action": "s3:ListAllMyBuckets", "Resource": "*"}
+        self.spec |= {"sshAccess": ["192.0.2.0/24"], "additionalPolicies": {"node": json.dumps([statement])}}
+        self.groups["nodes"]["machineType"] = "m5.large"
+        self.assertEqual(self.deliver(gitlab), ["iam", "network", "cluster"])
+        (worker,) = [machine for machine in self.machines.running().values() if machine.group == "nodes"]
+        self.assertEqual(worker.machine_type, "m5.large")
+        for runner in (github, gitlab):
+            self.assertEqual(self.passes(runner.by_hand), [])
+        self.passes(github.night)
+
         with self.proxy.turn:
-            self.ec2().create_tags([worker], {"prov/config": "other"})
-        self.assertEqual(max(runner.night().values()), 2, self.log)
-        self.assertRegex(self.log, rf"{worker} +nodes")
+            self.ec2().create_tags([worker.id], {"prov/config": "other"})
+        for runner in (github, gitlab):
+            self.log = ""
+            self.assertEqual(max(runner.night().values()), 2, self.log)
+            self.assertRegex(self.log, rf"{worker.id} +nodes")
 
-    def test_github(self):
-        self.live(GitHub(self.shell, self.folder))
         validation = 'prov validate cluster -o json | jq -e ".formatVersion == 1 and .ready and (.nodes | length) == 2"'
-        role = self.spec["prov"]["roles"]["preview"]
         variables = {"PROV_STATE_STORE": f"s3://{STORE}", "PROV_ROLE_ARN": "none"}
-        self.assertEqual(self.shell(validation, variables, role), 0, self.log)
-
-    def test_gitlab(self):
-        self.live(GitLab(self.shell, self.folder))
+        self.assertEqual(self.shell(validation, variables, self.spec["prov"]["roles"]["preview"]), 0, self.log)
