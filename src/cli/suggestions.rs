@@ -108,6 +108,7 @@ impl Suggestions {
         let choices = [
             switch("--prune", options.consent.prune),
             switch("--adopt", options.consent.adopt),
+            switch("--strict-drift", options.strict_drift),
             flag("--lifecycle-overrides", overrides),
         ];
         self.for_another(&format!("update {} --phase {phase}{}", subject(owner), choices.concat()))

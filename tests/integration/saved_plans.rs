@@ -163,3 +163,23 @@ fn each_suggested_command_keeps_the_flags_that_it_needs() {
     let flags = "--prune --lifecycle-overrides SecurityGroup=Ignore --state 'our state' --yes";
     world.update(&manifest, &format!("--phase iam {flags}")).exits(0).says(&format!("--phase network {flags}"));
 }
+
+#[test]
+fn a_plan_carries_strict_drift_and_refuses_it_if_it_was_made_without() {
+    let (world, manifest) = (World::new(), Manifest::public());
+    world.update(&manifest, "--phase network --yes").exits(0);
+    let group = world.made("SecurityGroups", "security_group/nodes")["GroupId"].clone();
+    let rule = json!({"GroupId": group, "IpProtocol": "tcp", "FromPort": 23, "ToPort": 23, "CidrIp": "0.0.0.0/0"});
+    world.aws("ec2.authorize_security_group_ingress", rule);
+    let is_open = || world.all("SecurityGroupRules").iter().any(|rule| rule["FromPort"] == 23);
+
+    world.update(&manifest, "--phase network --save-plan reviewed.plan").exits(0);
+    assert!(!world.read("reviewed.plan").contains("strictDrift"));
+    world.prov(&format!("{APPLY} --strict-drift")).exits(1).says("was not made with --strict-drift");
+    world.prov(APPLY).exits(0);
+    assert!(is_open());
+
+    world.update(&manifest, "--phase network --strict-drift --save-plan reviewed.plan").exits(0);
+    world.prov(APPLY).exits(0);
+    assert!(!is_open());
+}

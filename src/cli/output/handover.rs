@@ -31,6 +31,7 @@ fn command(run: &Run<'_>, input: &Input, phase: Phase, overridden: &[&Step]) -> 
             overridden.iter().map(|step| format!("{}=Sync", step.id)).collect::<Vec<_>>().join(","),
         );
     }
+    words.extend(run.options().strict_drift.then(|| "--strict-drift".to_owned()));
     words.extend(input.allow_unsupported.then(|| "--allow-unsupported".to_owned()));
     let flags = &customization.feature_flags;
     let flags = if flags.is_empty() { String::new() } else { format!("PROV_FEATURE_FLAGS={} ", quote(flags)) };

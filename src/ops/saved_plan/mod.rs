@@ -23,7 +23,8 @@ use crate::record::Intent;
 use crate::resource::{Lifecycle, Phase};
 use crate::value::{Value, field};
 
-/// Version 2 adds `checksums`, and version 3 `reconcile`. A plan is written as the lowest version that can hold it.
+/// Version 2 adds `checksums`, and version 3 `reconcile` and `strictDrift`. A plan is written as the lowest version that
+/// can hold it.
 const FORMAT_VERSION: u64 = 3;
 /// How many movements an error lists.
 const SHOWN: usize = 10;
@@ -55,6 +56,8 @@ pub struct SavedPlan {
     phases: BTreeSet<Phase>,
     overrides: BTreeMap<String, Lifecycle>,
     consent: Consent,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    strict_drift: bool,
     basis: Basis,
     /// The stored keys and secrets, by the public facts that change with them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -99,10 +102,15 @@ impl SavedPlan {
                 Diagnostic::error(format!("the plan is not saved, since its apply would stop: {message}")).help(help)
             );
         }
-        let RunOptions { phases, overrides, consent, customization, .. } = run.options();
+        let RunOptions { phases, overrides, consent, strict_drift, customization, .. } = run.options();
         let draft = &run.desired().draft;
+        let format_version = match () {
+            _ if *strict_drift => 3,
+            _ if !draft.intent.checksums.is_empty() => 2,
+            _ => 1,
+        };
         Ok(Self {
-            format_version: if draft.intent.checksums.is_empty() { 1 } else { 2 },
+            format_version,
             cluster: draft.name().to_owned(),
             cluster_id: draft.record.is_stored().then(|| draft.record.id().to_owned()),
             account: draft.account.clone(),
@@ -113,6 +121,7 @@ impl SavedPlan {
             phases: phases.clone(),
             overrides: overrides.clone(),
             consent: *consent,
+            strict_drift: *strict_drift,
             basis,
             keys: key_versions(run),
             checksums: draft.intent.checksums.clone(),
@@ -172,6 +181,7 @@ impl SavedPlan {
             ("--prune", given.prune && !saved.prune),
             ("--adopt", given.adopt && !saved.adopt),
             ("--allow-data-loss", given.data_loss && !saved.data_loss),
+            ("--strict-drift", options.strict_drift && !self.strict_drift),
             ("these --lifecycle-overrides", !options.overrides.is_empty() && options.overrides != self.overrides),
             ("this --phase", names_phases && !options.phases.is_subset(&self.phases)),
         ];
@@ -180,6 +190,7 @@ impl SavedPlan {
                 .help("leave that out, or save a plan with it"));
         }
         (options.consent, options.overrides) = (saved, self.overrides.clone());
+        options.strict_drift = self.strict_drift;
         if !names_phases {
             options.phases.clone_from(&self.phases);
         }
