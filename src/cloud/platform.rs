@@ -9,7 +9,7 @@ use super::needs::Needs;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::exec::Runner;
 use crate::plan::{Plan, Step};
-use crate::resource::{Catalog, Cloud, Found, Outcome, Owner, Phase};
+use crate::resource::{Catalog, Cloud, Fault, Found, Outcome, Owner, Phase};
 use crate::roll::Fleet;
 use crate::store::{Backend, StoreError};
 use crate::terraform;
@@ -63,6 +63,12 @@ pub trait Connection: Cloud {
     /// The text of a file in a bucket, if it is there.
     async fn read_file(&self, bucket: &str, key: &str) -> Outcome<Option<String>>;
 
+    /// Those of these instance types that the zone offers.
+    async fn offered_types(&self, zone: &str, wanted: &[&str]) -> Outcome<BTreeSet<String>>;
+
+    /// The instance types that the zone lists.
+    async fn all_types(&self, zone: &str) -> Outcome<BTreeSet<String>>;
+
     /// Errors for the rights and quotas that would stop the apply, and warnings for what could not be checked.
     async fn preflight(&self, inspection: &Inspection<'_>) -> Diagnostics;
 }
@@ -77,10 +83,20 @@ pub struct Inspection<'a> {
     pub needs: &'a Needs,
     /// The role that will apply it, which may be another than a preview's.
     pub role: Option<&'a str>,
+    /// The run is a preview, and the manifest names a role for previews. So its own permissions say nothing of the apply.
+    pub has_preview_role: bool,
     pub runner: &'a Runner,
 }
 
 impl Inspection<'_> {
+    /// Fails if nothing tells whose permissions the apply will have.
+    pub fn require_role(&self) -> Outcome {
+        if self.role.is_none() && self.has_preview_role {
+            return Err(Fault::fatal("`spec.prov.roles` names a role for previews, and none that applies this phase"));
+        }
+        Ok(())
+    }
+
     pub fn is_optional(&self, step: &Step) -> bool {
         self.optional.contains(step.id.as_str())
     }

@@ -48,13 +48,16 @@ def applies(statement: dict[str, Any], question: Question) -> bool:
     return like(statement["Action"], question.action) and like(statement["Resource"], question.resource) and is_met
 
 
-def allows(principal: Any, question: Question) -> bool:
-    """`principal` is one of moto's users or roles."""
+def effects(principal: Any, question: Question) -> set[str]:
+    """Those of the statements that apply. `principal` is one of moto's users or roles."""
     managed = [policy.versions[-1].document for policy in principal.managed_policies.values()]
     documents = [json.loads(text) for text in [*managed, *principal.policies.values()]]
     statements = [statement for document in documents for statement in listed(document["Statement"])]
-    effects = {statement["Effect"] for statement in statements if applies(statement, question)}
-    return effects == {"Allow"}
+    return {statement["Effect"] for statement in statements if applies(statement, question)}
+
+
+def allows(principal: Any, question: Question) -> bool:
+    return effects(principal, question) == {"Allow"}
 
 
 def by_arn(arn: str) -> Any:

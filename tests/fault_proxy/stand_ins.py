@@ -17,8 +17,8 @@ def simulate(request: Request) -> Answer:
     context = {key: [form[f"{start}Values.member.1"]] for start, key in entries.items()}
     results = ""
     for action in (value for name, value in form.items() if re.match(r"ActionNames\.", name)):
-        is_allowed = policies.allows(principal, Question(action, form["ResourceArns.member.1"], context))
-        decision = "allowed" if is_allowed else "implicitDeny"
+        effects = policies.effects(principal, Question(action, form["ResourceArns.member.1"], context))
+        decision = "explicitDeny" if "Deny" in effects else "allowed" if effects else "implicitDeny"
         results += f"<member><EvalActionName>{action}</EvalActionName><EvalDecision>{decision}</EvalDecision></member>"
     name = "SimulatePrincipalPolicy"
     result = (

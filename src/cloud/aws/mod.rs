@@ -13,6 +13,7 @@ mod karpenter;
 mod kind;
 mod network;
 mod parameters;
+mod permissions;
 mod platform;
 mod preflight;
 pub mod quotas;

@@ -1,10 +1,12 @@
 //! AWS, as the commands see it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::json;
 
+use super::compute::instance_types;
 use super::compute::launch_template::LaunchTemplate;
 use super::karpenter::node_pool::{self, NodePool};
 use super::kind::{Kind, from_map};
@@ -89,6 +91,14 @@ impl Connection for Aws {
 
     async fn read_file(&self, bucket: &str, key: &str) -> Outcome<Option<String>> {
         super::storage::object::read_text(self, bucket, key).await
+    }
+
+    async fn offered_types(&self, zone: &str, wanted: &[&str]) -> Outcome<BTreeSet<String>> {
+        instance_types::offered(self, zone, wanted).await
+    }
+
+    async fn all_types(&self, zone: &str) -> Outcome<BTreeSet<String>> {
+        instance_types::all(self, zone).await
     }
 
     async fn preflight(&self, inspection: &Inspection<'_>) -> Diagnostics {

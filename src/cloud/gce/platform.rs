@@ -1,5 +1,6 @@
 //! Google Cloud, as the commands see it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -7,6 +8,7 @@ use serde_json::json;
 
 use super::client::Gce;
 use super::compute::fleet::Groups;
+use super::compute::machine_types;
 use super::compute::template::Template;
 use super::kind::Kind;
 use super::rights;
@@ -78,6 +80,14 @@ impl Connection for Gce {
     async fn read_file(&self, bucket: &str, key: &str) -> Outcome<Option<String>> {
         let file = super::storage::download(self, bucket, key).await?;
         Ok(file.map(|(bytes, _)| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    async fn offered_types(&self, zone: &str, wanted: &[&str]) -> Outcome<BTreeSet<String>> {
+        machine_types::offered(self, zone, wanted).await
+    }
+
+    async fn all_types(&self, zone: &str) -> Outcome<BTreeSet<String>> {
+        machine_types::all(self, zone).await
     }
 
     async fn preflight(&self, inspection: &Inspection<'_>) -> Diagnostics {

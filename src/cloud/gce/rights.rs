@@ -1,7 +1,10 @@
 //! The permissions that a run needs, as a custom role, and `--preflight`.
 
+mod bindings;
+
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::compute::machine_types;
 use super::kind::prelude::*;
 use crate::cloud::Inspection;
 use crate::cloud::needs::{Needs, StoreUse};
@@ -50,7 +53,11 @@ pub fn custom_role(needs: &Needs) -> (String, Vec<String>) {
             ));
         }
     }
-    permissions.extend(needs.preflight.then_some("compute.regions.get"));
+    if needs.preflight {
+        permissions.insert("compute.regions.get");
+        permissions.extend(machine_types::ACTIONS);
+        permissions.extend(bindings::ACTIONS);
+    }
     let role = json!({
         "title": crate::names::fit(&format!("prov {}", needs.cluster), 100),
         "stage": "GA",
@@ -79,6 +86,23 @@ pub async fn preflight(gce: &Gce, inspection: &Inspection<'_>) -> Diagnostics {
     findings
 }
 
+/// Those of its kind's write permissions that a step may use.
+fn permissions_of(step: &Step) -> Vec<&'static str> {
+    let declared = step.schema.write_actions;
+    let own_create = declared.first().copied().unwrap_or_default();
+    let own_delete = own_create.replace(".create", ".delete");
+    // In the other services, one change is made of several objects' or records' creates and deletes.
+    let is_plain = ["compute", "iam"].contains(&step.schema.service);
+    let ends_with_any = |name: &str, verbs: &[&str]| verbs.iter().any(|verb| name.ends_with(verb));
+    let is_used = |name: &&'static str| match step.action {
+        Action::Create => !ends_with_any(name, &[".delete", ".resize"]),
+        Action::Update if is_plain => *name != own_create && *name != own_delete,
+        Action::Delete if is_plain => ends_with_any(name, &[".delete", "Operations.get", ".updatePolicy", "IamPolicy"]),
+        _ => true,
+    };
+    declared.iter().copied().filter(is_used).collect()
+}
+
 async fn check_rights(
     gce: &Gce,
     inspection: &Inspection<'_>,
@@ -86,34 +110,60 @@ async fn check_rights(
     findings: &mut Diagnostics,
 ) -> Result<(), Stop> {
     let Inspection { phase, runner, .. } = inspection;
-    // One change stands for all of its kind, but an optional one does not stand for one that is required.
-    let samples: BTreeMap<_, &Step> =
-        steps.iter().rev().map(|step| ((step.schema.kind, inspection.is_optional(step)), *step)).collect();
-    for step in samples.values().filter(|step| !step.schema.write_actions.is_empty()) {
-        if inspection.role != gce.role.as_deref() {
-            return Err(
-                Fault::fatal("Google tells only the caller's own rights, and another account will apply it").into()
-            );
+    // One change stands for all of its kind and action, but an optional one does not stand for one that is required.
+    let sort = |step: &Step| (step.schema.kind, step.action, inspection.is_optional(step));
+    let samples: BTreeMap<_, &Step> = steps.iter().rev().map(|step| (sort(step), *step)).collect();
+    if samples.values().all(|step| step.schema.write_actions.is_empty()) {
+        return Ok(());
+    }
+    inspection.require_role()?;
+    let other_account = inspection.role.filter(|account| Some(*account) != gce.role.as_deref());
+    let bound = match other_account {
+        Some(account) => Some(runner.retry("iam", async || bindings::permissions_of(gce, account).await, drop).await?),
+        None => None,
+    };
+    let who = other_account.map_or("the credentials".to_owned(), |account| format!("the roles bound to {account}"));
+    let mut lacking_by_project = BTreeMap::<String, BTreeSet<&str>>::new();
+    for step in samples.values() {
+        let wanted = permissions_of(step);
+        if wanted.is_empty() {
+            continue;
         }
-        let (values, wanted) = (inspection.values_of(step), step.schema.write_actions);
-        let project = values.and_then(home).unwrap_or(gce.project.clone());
-        let call = Api::Projects.post(format!("projects/{project}:testIamPermissions"), json!({"permissions": wanted}));
-        let held = runner.retry("iam", async || gce.send(call.clone()).await, drop).await?["permissions"].texts();
+        let project = inspection.values_of(step).and_then(home).unwrap_or(gce.project.clone());
+        let held = match &bound {
+            Some(_) if project != gce.project => {
+                findings.push(Diagnostic::warning(format!("{who} in {project} were not checked")));
+                continue;
+            }
+            Some(bound) => bound.iter().cloned().collect(),
+            None => {
+                let path = format!("projects/{project}:testIamPermissions");
+                let call = Api::Projects.post(path, json!({"permissions": wanted}));
+                runner.retry("iam", async || gce.send(call.clone()).await, drop).await?["permissions"].texts()
+            }
+        };
         let lacking: Vec<&str> = wanted.iter().copied().filter(|name| held.iter().all(|own| own != name)).collect();
         // Other rights may be given on a bucket, a zone or one resource, which the project does not show.
-        let is_certain = step.action == Action::Create
+        let is_certain = matches!(step.action, Action::Create | Action::Replace)
             && step.lifecycle == Lifecycle::Sync
+            && bound.is_none()
             && lacking.first() == wanted.first()
             && (["compute", "iam"].contains(&step.schema.service) || step.schema.kind == "gce.bucket");
         if !lacking.is_empty() {
             let verb = if is_certain { "needs" } else { "may need" };
-            let message =
-                format!("the credentials lack {} in {project}, which `{}` {verb}", lacking.join(", "), step.id);
-            let finding = if is_certain { inspection.denial(step, message) } else { Diagnostic::warning(message) };
-            findings.push(finding.help(format!(
-                "`prov toolbox iam-policy --phase {phase}` prints a role that has all that the phase needs"
-            )));
+            let message = format!("{who} lack {} in {project}, which `{}` {verb}", lacking.join(", "), step.id);
+            findings.push(if is_certain { inspection.denial(step, message) } else { Diagnostic::warning(message) });
+            lacking_by_project.entry(project).or_default().extend(lacking);
         }
+    }
+    let finding: fn(String) -> Diagnostic = if findings.errors() > 0 { Diagnostic::error } else { Diagnostic::warning };
+    for (project, lacking) in lacking_by_project {
+        let number = crate::names::count(lacking.len(), "permission");
+        let message = format!("for the {phase} phase of this plan, {who} lack {number} in {project}");
+        findings.push(finding(message).help(format!(
+            "add them to the phase's custom role: gcloud iam roles update ROLE --project {project} --add-permissions {}",
+            Vec::from_iter(lacking).join(",")
+        )));
     }
     Ok(())
 }

@@ -5,9 +5,13 @@ use crate::support::*;
 
 /// Makes the role that these flags print, and gives it to `user:NAME@example.com`.
 fn hire(world: &World, name: &str, flags: &str) -> String {
+    grant(world, name, flags, format!("user:{name}@example.com"))
+}
+
+fn grant(world: &World, name: &str, flags: &str, member: String) -> String {
     let role = world.prov(&format!("toolbox iam-policy -f cluster.yaml {flags}")).exits(0).json();
     let request = json!({"parent": format!("projects/{PROJECT}"), "body": {"roleId": name, "role": role}});
-    let (role, member) = (world.google("iam.projects.roles.create", request), format!("user:{name}@example.com"));
+    let role = world.google("iam.projects.roles.create", request);
     let mut policy =
         world.google("cloudresourcemanager.projects.getIamPolicy", json!({"resource": PROJECT, "body": {}}));
     policy["bindings"] =
@@ -58,4 +62,24 @@ fn preflight_names_missing_rights_and_short_quotas_before_the_first_write() {
     manifest.spec["etcdClusters"][0]["etcdMembers"][0]["volumeSize"] = json!(50000);
     world.update(&manifest, "--yes --preflight").exits(1).says("the quota of SSD_TOTAL_GB").writes_nothing();
     world.update(&manifest, "--role-arn arn:aws:iam::123456789012:role/a").exits(1).says("a service account's email");
+}
+
+#[test]
+fn a_preview_judges_the_manifests_accounts_by_their_bindings() {
+    let (world, mut manifest) = (World::on_gce(), Manifest::on_gce());
+    world.write("cluster.yaml", &manifest.yaml());
+    let reader = hire(&world, "reader", "--read-only --preflight");
+    for (phase, flags) in [("iam", "--phase iam"), ("network", "--read-only"), ("cluster", "--phase cluster")] {
+        let account = json!({"name": format!("projects/{PROJECT}"), "body": {"accountId": format!("prov-{phase}")}});
+        let email = text(&world.google("iam.projects.serviceAccounts.create", account)["email"]);
+        grant(&world, phase, flags, format!("serviceAccount:{email}"));
+        manifest.spec["prov"]["roles"][phase] = json!(email);
+    }
+    world.act_as(&reader);
+    let ran = world.update(&manifest, "--preflight --role-arn none").exits(0).never_says("not checked");
+    ran.says("the roles bound to prov-network@testproject.iam.gserviceaccount.com lack compute.networks.create")
+        .says("--add-permissions compute.firewalls.create,")
+        .never_says("compute.networks.delete")
+        .never_says("bound to prov-iam")
+        .never_says("bound to prov-cluster");
 }

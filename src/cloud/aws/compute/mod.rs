@@ -4,6 +4,7 @@ pub mod autoscaling_group;
 pub mod fleet;
 mod group_parts;
 pub mod image;
+pub mod instance_types;
 pub mod key_pair;
 pub mod launch_template;
 mod mixed_instances;

@@ -66,7 +66,10 @@ const WIDENINGS: [(Widening, &str); 2] = [
         // IAM's own actions stay as they are: among them is the one that lifts a boundary.
         |action, scope| {
             if is_by_tag(scope) && service(action) != "iam" {
-                by_verb(action, &["Delete", "Attach", "Detach", "Associate", "Disassociate", "Replace", "Set"]);
+                by_verb(
+                    action,
+                    &["Delete", "Attach", "Detach", "Associate", "Disassociate", "Replace", "Set", "Modify"],
+                );
                 if service(action) != "ec2" {
                     *action = format!("{}:*", service(action));
                 }
@@ -89,6 +92,13 @@ impl PolicyDocument {
             document.notes.push(format!("to fit IAM's limit of {SIZE_LIMIT} characters, {note}"));
         }
         document
+    }
+
+    /// Short enough for a message, and still JSON.
+    pub(super) fn in_lines(&self) -> String {
+        let statements = self.json["Statement"].as_array().into_iter().flatten();
+        let lines: Vec<String> = statements.map(|statement| format!("  {statement}")).collect();
+        format!("{{\"Version\": {}, \"Statement\": [\n{}\n]}}", self.json["Version"], lines.join(",\n"))
     }
 
     pub fn size(&self) -> usize {

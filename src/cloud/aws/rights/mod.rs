@@ -1,16 +1,20 @@
 //! The IAM policy that a run needs. Kinds declare their actions, and `scopes.rs` says how far each must reach.
 
+mod calls;
 mod document;
 mod on_request;
 mod places;
 mod scopes;
 mod simulation;
+mod uses;
 
 use std::collections::BTreeSet;
 
+pub use calls::calls_of;
 pub use document::{PolicyDocument, SIZE_LIMIT};
 use serde_json::Value as Json;
-pub use simulation::Verdict;
+pub(super) use simulation::{Decision, Target};
+pub use uses::Certainty;
 
 use super::storage::tenant::READ_TAGS;
 pub use crate::cloud::needs::{Duty, Needs, StoreUse};
@@ -108,6 +112,8 @@ impl Needs {
         if self.preflight {
             let reads = self.duties.iter().filter(|duty| duty.own().next().is_some());
             let reads = reads.flat_map(|duty| super::quotas::actions(duty.schema.kind));
+            let runs_machines = self.duties.iter().any(|duty| duty.schema.runs_machines);
+            let reads = reads.chain(runs_machines.then_some(super::compute::instance_types::ACTION));
             grants.extend(reads.chain([simulation::ACTION]).map(|action| (action, Scope::default())));
         }
         grants
@@ -168,6 +174,16 @@ impl Needs {
     /// Few runs need these, so they are the first to go from a policy that is too long.
     fn is_for_tags_without_cluster_tag(&self, (action, scope): &Grant) -> bool {
         self.duties.iter().any(|duty| self.without_cluster_tag(duty, action).as_ref() == Some(scope))
+    }
+
+    /// A policy that allows these actions as far as their kinds need them, with one statement on each line.
+    pub(super) fn policy_for(&self, actions: &BTreeSet<(&'static str, &'static str)>) -> String {
+        let mut grants = Vec::new();
+        for (kind, action) in actions {
+            let scopes = self.duty(kind).map(|duty| self.scopes(duty, action)).unwrap_or_default();
+            grants.extend(scopes.into_iter().map(|scope| (*action, scope)));
+        }
+        PolicyDocument::new(grants).in_lines()
     }
 
     pub fn policy(&self) -> PolicyDocument {

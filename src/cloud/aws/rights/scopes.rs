@@ -13,6 +13,8 @@ use crate::cloud::aws::storage::tenant::READ_TAGS;
 use crate::resource::{Phase, cluster_tag, sharing_tag};
 use crate::value::field;
 
+pub(super) const RECORD_NAMES: &str = "route53:ChangeResourceRecordSetsNormalizedRecordNames";
+
 /// The calls that make a resource, with its tags.
 const CREATES: [&str; 20] = [
     "autoscaling:CreateAutoScalingGroup",
@@ -225,11 +227,7 @@ impl Needs {
         let mut names: Vec<String> = names.flat_map(|name| [claim_name(&name), name]).collect();
         // An association has only a claim, to a name that starts with the VPC's id.
         names.extend(names.is_empty().then(|| claim_name("vpc-*")));
-        Some(Scope::default().and(
-            "ForAllValues:StringLike",
-            "route53:ChangeResourceRecordSetsNormalizedRecordNames",
-            names,
-        ))
+        Some(Scope::default().and("ForAllValues:StringLike", RECORD_NAMES, names))
     }
 
     fn in_s3(&self, duty: &Duty, action: &str) -> Option<Scope> {

@@ -1,38 +1,71 @@
-//! Asks IAM's simulator whether the caller may make a plan's writes.
+//! Asks IAM's simulator whether a role may make a plan's writes.
 
 use std::collections::BTreeMap;
 
-use aws_sdk_iam::types::{ContextEntry, ContextKeyTypeEnum, PolicyEvaluationDecisionType};
+use aws_sdk_iam::types::{ContextEntry, ContextKeyTypeEnum, EvaluationResult, PolicyEvaluationDecisionType};
 use serde_json::Value as Json;
 
-use super::{Duty, Needs, Scope, is_removal, operation, service, texts};
+use super::scopes::RECORD_NAMES;
+use super::{Duty, Needs, Scope, is_read, operation, service, texts};
 use crate::cloud::aws::Aws;
-use crate::plan::{Action, Step};
+use crate::plan::{Action, Plan, Step};
 use crate::resource::{Mark, Outcome, Tags};
+use crate::value::{Map, field};
 
 pub(super) const ACTION: &str = "iam:SimulatePrincipalPolicy";
+const PASS_ROLE: &str = "iam:PassRole";
 
-/// The rights that the caller lacks for one change.
-#[derive(Debug, Default)]
-pub struct Verdict {
-    /// The change cannot be made without these.
-    pub needed: Vec<&'static str>,
-    /// Whether it needs these depends on its fields.
-    pub possible: Vec<&'static str>,
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Decision {
+    Allowed,
+    /// No statement allows it.
+    Missing,
+    /// A `Deny`, a permissions boundary or a service control policy forbids it, whatever allows it.
+    Forbidden,
+    /// It is denied, but the policies ask about something that the simulator was not told.
+    Unsure,
 }
 
-/// The actions that a change may use, and those of them that it surely does.
-fn actions_of(declared: &[&'static str], change: Action) -> (Vec<&'static str>, Vec<&'static str>) {
-    let (removals, others): (Vec<&str>, Vec<&str>) = declared.iter().partition(|action| is_removal(action));
-    let ends_it = |action: &&&str| ["Delete", "Release"].iter().any(|verb| operation(action).starts_with(verb));
-    let delete = removals.iter().find(ends_it).or(removals.first()).or(declared.first()).copied();
-    let is_checked_by_aws = |action: &&str| ["iam:PassRole", "ec2:RunInstances"].contains(action);
-    let create = declared.first().copied().into_iter().chain(others.iter().copied().filter(is_checked_by_aws));
-    match change {
-        Action::Create => (others.clone(), create.collect()),
-        Action::Delete => (if removals.is_empty() { others } else { removals }, delete.into_iter().collect()),
-        Action::Replace => (declared.to_vec(), create.chain(delete).collect()),
-        _ => (declared.to_vec(), Vec::new()),
+/// What a step's calls are made on, as far as the plan knows. What it does not know is empty.
+#[derive(Debug, Default)]
+pub struct Target {
+    name: String,
+    bucket: String,
+    key: String,
+    passed_role: String,
+    is_new: bool,
+}
+
+/// The role of the instance profile that a step is for, or that it launches instances with.
+fn passed_role(plan: &Plan, step: &Step) -> Option<String> {
+    if step.schema.kind == "aws.instance_profile" {
+        return Some(plan.outputs.known(&step.id, "role")?.as_str()?.to_owned());
+    }
+    let leads_to_role = |other: &&Step| ["aws.launch_template", "aws.instance_profile"].contains(&other.schema.kind);
+    let mut used = plan.steps.iter().filter(leads_to_role).filter(|other| step.depends_on.contains(&other.id));
+    used.find_map(|other| passed_role(plan, other))
+}
+
+impl Target {
+    pub fn of(plan: &Plan, step: &Step, values: Option<&Map>) -> Self {
+        let text = |name| values.and_then(|values| field(values, name).as_str()).unwrap_or_default();
+        Self {
+            name: text("name").to_owned(),
+            bucket: text("bucket").to_owned(),
+            key: format!("{}{}", text("folder"), text("path")),
+            passed_role: passed_role(plan, step).unwrap_or_default(),
+            is_new: matches!(step.action, Action::Create | Action::Replace),
+        }
+    }
+
+    /// What policies tell such calls apart by. Where that is only tags, one step's answer holds for all of its kind.
+    pub fn distinction(&self, action: &str) -> &str {
+        match service(action) {
+            _ if action == PASS_ROLE => &self.passed_role,
+            "s3" if !self.bucket.is_empty() => &self.bucket,
+            "s3" | "iam" | "sqs" | "events" | "route53" => &self.name,
+            _ => "",
+        }
     }
 }
 
@@ -40,15 +73,23 @@ fn actions_of(declared: &[&'static str], change: Action) -> (Vec<&'static str>, 
 type Probe = (String, BTreeMap<String, Vec<String>>);
 
 impl Needs {
-    fn probe(&self, duty: &Duty, action: &str, scopes: &[Scope], name: &str) -> Probe {
-        let is_named = |arn: &&String| arn.rsplit(['/', ':']).next() == Some(name);
-        let listed = scopes.iter().find_map(|scope| match operation(action) {
-            name if service(action) == "s3" && name.contains("Object") => scope.resources.last(),
-            _ if service(action) == "ec2" && duty.schema.parent_kind() != Some("aws.subnet") => None,
+    fn probe(&self, duty: &Duty, action: &str, scopes: &[Scope], target: &Target) -> Probe {
+        let any_name = || texts(duty.own(), "name").pop_first().unwrap_or_default();
+        let name = if target.name.is_empty() { any_name() } else { target.name.clone() };
+        let is_named = |arn: &&String| arn.rsplit(['/', ':']).next() == Some(name.as_str());
+        let is_on_object = service(action) == "s3" && operation(action).contains("Object");
+        let listed = scopes.iter().find_map(|scope| match service(action) {
+            _ if is_on_object => scope.resources.last(),
+            "ec2" if duty.schema.parent_kind() != Some("aws.subnet") => None,
             _ => scope.resources.iter().find(is_named).or(scope.resources.first()),
         });
         let resource = match (listed, duty.schema.kind) {
+            _ if action == PASS_ROLE && !target.passed_role.is_empty() => {
+                self.arn("iam", &format!("role/{}", target.passed_role))
+            }
+            _ if is_on_object && !target.key.is_empty() => self.arn("s3", &format!("{}/{}", target.bucket, target.key)),
             (Some(listed), _) => listed.replace('*', "x"),
+            (None, "aws.autoscaling_group") if is_read(action) => "*".to_owned(),
             (None, "aws.iam_role") => self.arn("iam", &format!("role/{name}")),
             (None, "aws.instance_profile") => self.arn("iam", &format!("instance-profile/{name}")),
             (None, "aws.autoscaling_group") if service(action) == "autoscaling" => {
@@ -68,64 +109,78 @@ impl Needs {
                 context.insert(key.clone(), vec![value.trim_end_matches('*').replace('*', "x")]);
             }
         }
+        if action == PASS_ROLE {
+            context.insert("iam:PassedToService".into(), vec!["ec2.amazonaws.com".into()]);
+        }
+        if let Some(names) = context.get_mut(RECORD_NAMES).filter(|_| !target.name.is_empty()) {
+            *names = vec![target.name.trim_end_matches('.').to_lowercase()];
+        }
         (resource, context)
     }
 
-    /// What `principal` lacks for the step. Its resource carries `mark`, and has `name` if that is known.
-    pub async fn simulate(
+    /// Whether a policy that is printed for the manifest has the action, if the kind is written at all.
+    pub(in crate::cloud::aws) fn foresees(&self, kind: &str, action: &str) -> bool {
+        self.duty(kind).is_some_and(|duty| duty.may_call(action))
+    }
+
+    /// IAM's decision on each action, for a resource of the kind that carries `mark`. It leaves out an action that has
+    /// nothing to be used on.
+    pub(in crate::cloud::aws) async fn simulate(
         &self,
         aws: &Aws,
         principal: &str,
-        step: &Step,
-        name: Option<&str>,
-        mark: &Mark,
-    ) -> Outcome<Verdict> {
-        let Some(duty) = self.duty(step.schema.kind) else { return Ok(Verdict::default()) };
-        let any_name = texts(duty.own(), "name").pop_first().unwrap_or_default();
-        let name = name.unwrap_or(&any_name);
-        let (possible, needed) = actions_of(duty.schema.write_actions, step.action);
+        (kind, target, mark): (&str, &Target, &Mark),
+        actions: &[&'static str],
+    ) -> Outcome<Vec<(&'static str, Decision)>> {
+        let Some(duty) = self.duty(kind) else { return Ok(Vec::new()) };
         let tags = mark.owner_tags(&Tags::new());
         let mut calls = BTreeMap::<Probe, Vec<&'static str>>::new();
-        for action in possible.into_iter().filter(|action| duty.may_call(action)) {
+        for action in actions {
             let scopes = self.scopes(duty, action);
             if scopes.is_empty() {
                 continue;
             }
-            let (resource, mut context) = self.probe(duty, action, &scopes, name);
-            for (prefix, (key, value)) in ["aws:RequestTag", "aws:ResourceTag"]
-                .iter()
-                .flat_map(|prefix| tags.iter().map(move |tag| (prefix, tag)))
-            {
-                context.entry(format!("{prefix}/{key}")).or_insert_with(|| vec![value.clone()]);
+            let (resource, mut context) = self.probe(duty, action, &scopes, target);
+            for prefix in ["aws:RequestTag", "aws:ResourceTag"] {
+                for (key, value) in &tags {
+                    context.entry(format!("{prefix}/{key}")).or_insert_with(|| vec![value.clone()]);
+                }
+            }
+            // IAM checks the tagging of a new resource before that has any tags.
+            if target.is_new && action.starts_with("iam:Tag") {
+                context.retain(|key, _| !key.starts_with("aws:ResourceTag/"));
             }
             context.insert("aws:RequestedRegion".into(), vec![self.region.clone()]);
             calls.entry((resource, context)).or_default().push(action);
         }
-        let (mut verdict, mut allowed) = (Verdict::default(), 0);
+        let mut decisions = Vec::new();
         for (probe, actions) in calls {
-            let denied = denied(aws, principal, probe, &actions).await?;
-            allowed += actions.len() - denied.len();
-            for (action, is_certain) in denied {
-                let list =
-                    if is_certain && needed.contains(&action) { &mut verdict.needed } else { &mut verdict.possible };
-                list.push(action);
-            }
+            decisions.extend(ask(aws, principal, probe, &actions).await?);
         }
-        // An update uses one of them at least.
-        if step.action == Action::Update && allowed == 0 {
-            std::mem::swap(&mut verdict.needed, &mut verdict.possible);
-        }
-        Ok(verdict)
+        Ok(decisions)
     }
 }
 
-/// Each with whether the simulator knew all that the caller's policies ask about.
-async fn denied(
+fn decision(result: &EvaluationResult) -> Decision {
+    let is_outside_boundary =
+        result.permissions_boundary_decision_detail().is_some_and(|detail| !detail.allowed_by_permissions_boundary);
+    let is_barred_by_organization =
+        result.organizations_decision_detail().is_some_and(|detail| !detail.allowed_by_organizations);
+    match result.eval_decision {
+        PolicyEvaluationDecisionType::Allowed => Decision::Allowed,
+        _ if !result.missing_context_values().is_empty() => Decision::Unsure,
+        PolicyEvaluationDecisionType::ExplicitDeny => Decision::Forbidden,
+        _ if is_outside_boundary || is_barred_by_organization => Decision::Forbidden,
+        _ => Decision::Missing,
+    }
+}
+
+async fn ask(
     aws: &Aws,
     principal: &str,
     (resource, context): Probe,
     actions: &[&'static str],
-) -> Outcome<Vec<(&'static str, bool)>> {
+) -> Outcome<Vec<(&'static str, Decision)>> {
     let entries = context.into_iter().map(|(key, values)| {
         let is_list = key == "aws:TagKeys" || key.starts_with("route53:");
         let sort = if is_list { ContextKeyTypeEnum::StringList } else { ContextKeyTypeEnum::String };
@@ -139,27 +194,9 @@ async fn denied(
     let call = call.set_action_names(Some(actions.iter().map(ToString::to_string).collect()));
     let results =
         call.set_context_entries(Some(entries.collect())).into_paginator().items().send().try_collect().await?;
-    let denials = results.iter().filter(|result| result.eval_decision != PolicyEvaluationDecisionType::Allowed);
-    let denials = denials.filter_map(|result| {
+    let decisions = results.iter().filter_map(|result| {
         let action = actions.iter().find(|action| action.eq_ignore_ascii_case(&result.eval_action_name))?;
-        Some((*action, result.missing_context_values().is_empty()))
+        Some((*action, decision(result)))
     });
-    Ok(denials.collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_change_surely_needs_only_the_call_that_makes_or_ends_it() {
-        let declared =
-            ["ec2:CreateTable", "ec2:DisassociateTable", "ec2:DeleteTable", "ec2:CreateTags", "iam:PassRole"];
-        assert_eq!(actions_of(&declared, Action::Create).1, ["ec2:CreateTable", "iam:PassRole"]);
-        assert_eq!(
-            actions_of(&declared, Action::Delete),
-            (vec!["ec2:DisassociateTable", "ec2:DeleteTable"], vec!["ec2:DeleteTable"])
-        );
-        assert_eq!(actions_of(&declared, Action::Update).1, [""; 0]);
-    }
+    Ok(decisions.collect())
 }

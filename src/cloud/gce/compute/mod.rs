@@ -5,5 +5,6 @@ pub mod disk;
 pub mod fleet;
 pub mod group;
 pub mod image;
+pub mod machine_types;
 pub mod manager;
 pub mod template;
