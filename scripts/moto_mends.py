@@ -11,13 +11,17 @@ from moto.autoscaling.responses import AutoScalingResponse
 from moto.core import responses, utils
 from moto.core.responses import ActionResult, EmptyResult
 from moto.ec2.exceptions import InvalidParameterValueErrorTagNull, TagLimitExceeded
+from moto.ec2.models.elastic_block_store import VolumeAttachment
 from moto.ec2.models.elastic_network_interfaces import NetworkInterface
 from moto.ec2.models.launch_templates import LaunchTemplateVersion
 from moto.ec2.models.nat_gateways import NatGatewayBackend
 from moto.ec2.models.subnets import Subnet
 from moto.ec2.models.tags import TagBackend
+from moto.ec2.responses.elastic_network_interfaces import ElasticNetworkInterfaces
+from moto.ec2.responses.subnets import Subnets
 from moto.ec2.utils import parse_user_data
 from moto.elbv2.models import ELBv2Backend, FakeLoadBalancer
+from moto.elbv2.responses import ELBV2Response
 from moto.iam.responses import IamResponse
 from moto.s3.responses import S3Response
 
@@ -156,6 +160,56 @@ def zones_with_addresses(balancer: Any) -> list[dict[str, Any]]:
     return zones
 
 
+def remember(calls: type, method: str, parameter: str, attribute: str, find: Callable[[Any], object]) -> None:
+    """Has a call keep a parameter that moto forgets, in an attribute of the resource that `find` gives."""
+    original = getattr(calls, method)
+
+    def write(response: Any) -> object:
+        answer = original(response)
+        if (value := response._get_param(parameter)) is not None:
+            setattr(find(response), attribute, value)
+        return answer
+
+    setattr(calls, method, write)
+
+
+def remember_settings() -> None:
+    remember(
+        Subnets,
+        "modify_subnet_attribute",
+        "EnableDns64.Value",
+        "enable_dns64",
+        lambda call: call.ec2_backend.get_subnet(call._get_param("SubnetId")),
+    )
+    remember(
+        ElasticNetworkInterfaces,
+        "modify_network_interface_attribute",
+        "Attachment.DeleteOnTermination",
+        "delete_on_termination",
+        lambda call: call.ec2_backend.get_network_interface(call._get_param("NetworkInterfaceId")),
+    )
+    remember(
+        ELBV2Response,
+        "set_security_groups",
+        "EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic",
+        "enforce_security_group_inbound_rules_on_private_link_traffic",
+        lambda call: call.elbv2_backend.load_balancers[call._get_param("LoadBalancerArn")],
+    )
+    remember(
+        ELBV2Response,
+        "modify_listener",
+        "AlpnPolicy",
+        "alpn_policy",
+        lambda call: call.elbv2_backend.describe_listeners(None, [call._get_param("ListenerArn")])[0],
+    )
+
+
+def goes_with_instance(attachment: Any) -> bool:
+    """moto tells this only in the instance's own list of disks."""
+    mapping = attachment.instance.block_device_mapping.get(attachment.device)
+    return bool(mapping and mapping.delete_on_termination)
+
+
 def cache_lookups() -> None:
     """moto lists its own modules and methods anew for each call, which is a seventh of its work."""
     modules = list(backends.list_of_moto_modules())
@@ -165,6 +219,8 @@ def cache_lookups() -> None:
 
 def apply() -> None:
     cache_lookups()
+    remember_settings()
+    VolumeAttachment.delete_on_termination = property(goes_with_instance)  # type: ignore[attr-defined]
     for name in ("create_auto_scaling_group", "update_auto_scaling_group"):
         setattr(AutoScalingResponse, name, keeping_lifetime(getattr(AutoScalingResponse, name)))
     AutoScalingBackend.delete_auto_scaling_group = delete_group_and_warm_pool  # type: ignore[assignment,method-assign]

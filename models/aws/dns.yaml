@@ -38,5 +38,6 @@ tasks:
       zone: ${task.dns_zone[record.name].id}
       name: ${record.domain}
       addresses: "${record.balancer ? null : record.addresses}"
+      ttl: "${record.balancer ? null : 60}"
       alias: ${record.balancer and task.load_balancer[record.balancer].dns_name}
       alias_zone: ${record.balancer and task.load_balancer[record.balancer].dns_zone}

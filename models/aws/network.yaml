@@ -53,6 +53,8 @@ tasks:
       zone: ${subnet.zone}
       ipv6_number: ${subnet.ipv6Number}
       ipv6_cidr: ${subnet.ipv6CIDR}
+      # The groups' templates decide this for themselves, so a public subnet is left as others who use it want it.
+      assigns_public_ips: "${subnet.type == 'Private' and not subnet.id ? false : null}"
       route_table: >-
         ${not subnet in routed ? null : subnet.type == 'Private' ? task.private_table[subnet.zone].id : task.public_table.id}
       tags: >-

@@ -29,3 +29,4 @@ tasks:
       zone: ${task.dns_zone[record.name].id}
       name: ${record.domain}
       addresses: ${record.addresses}
+      ttl: 60

@@ -28,6 +28,7 @@ tasks:
     spec:
       name: ${group.image}
       architecture: "${group.architecture == 'arm64' ? 'ARM64' : 'X86_64'}"
+      group: ${group.name}
 
   template:
     kind: gce.template

@@ -40,6 +40,7 @@ S3_BUCKET_ACTIONS = {
     "GET": {
         "tagging": "GetBucketTagging",
         "publicAccessBlock": "GetBucketPublicAccessBlock",
+        "policyStatus": "GetBucketPolicyStatus",
         "versions": "ListBucketVersions",
         "": "ListBucket",
     },
@@ -191,6 +192,8 @@ def s3(request: Request) -> Iterator[Question]:
         yield from (Question("s3:DeleteObjectVersion", f"arn:aws:s3:::{bucket}/{key}") for key in keys)
     elif key and request.method == "GET" and "tagging" in request.form:
         yield Question("s3:GetObjectTagging", f"arn:aws:s3:::{bucket}/{key}")
+    elif key and request.method == "GET" and "acl" in request.form:
+        yield Question("s3:GetObjectAcl", f"arn:aws:s3:::{bucket}/{key}")
     elif key:
         headers = {"HTTP_X_AMZ_ACL": "PutObjectAcl", "HTTP_X_AMZ_TAGGING": "PutObjectTagging"}
         actions = [{"PUT": "PutObject", "DELETE": "DeleteObject"}.get(request.method, "GetObject")]

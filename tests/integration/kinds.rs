@@ -1,10 +1,14 @@
-//! Holds every kind to the same rules: create, then an empty plan; change each field, then an empty plan; delete, then
-//! nothing left; and no call outside the actions that it declares.
+//! Holds every kind to the same rules: create, then an empty plan; change each field, then an empty plan; change
+//! each watched setting behind prov's back, then a repair; delete, then nothing left; and no call outside the actions
+//! that it declares, or that `--preflight` foresees.
+
+mod drift;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use prov::cloud::aws::rights::{Certainty, calls_of};
 use prov::cloud::aws::{self, Aws};
 use prov::exec::{self, Event, Execution, Observer, Runner, Timing};
 use prov::graph::TaskGraph;
@@ -22,6 +26,11 @@ const FORGOTTEN: &[(&str, &str)] = &[
     ("autoscaling_group.capacity_rebalance", "CapacityRebalance"),
     ("listener.certificate", "Certificates.member.1.CertificateArn"),
 ];
+
+/// Permissions that AWS checks during another call.
+const IMPLIED: &[&str] = &["iam:PassRole", "ec2:RunInstances", "s3:PutObjectAcl", "s3:PutObjectTagging"];
+/// The field that only drift fills.
+const NON_DEFAULT: &str = "non_default_settings";
 
 /// Lets one operation call at a time, so that each call can be held against its kind.
 struct Audited<'a> {
@@ -85,6 +94,8 @@ struct Bench<'a> {
     inventory: Inventory,
     /// The files that were replaced, and that no machine needs.
     retired: BTreeMap<String, bool>,
+    /// Where `--preflight` would have been wrong about an apply.
+    misjudged: Vec<String>,
 }
 
 fn fixture(folder: &str, name: &str) -> String {
@@ -93,6 +104,28 @@ fn fixture(folder: &str, name: &str) -> String {
 
 fn owner() -> Owner {
     Owner { name: NAME.into(), id: "an-id".into() }
+}
+
+/// `--preflight` must know of each write that an apply on AWS makes, and must not insist on one that it does not make.
+fn misjudgements(plan: &Plan, calls: &[Call]) -> Vec<String> {
+    let steps = plan.steps.iter().filter(|step| step.action.writes() && step.schema.kind.starts_with("aws."));
+    let foreseen: Vec<_> = steps.flat_map(|step| calls_of(plan, step, &owner())).collect();
+    let mut wrong = Vec::new();
+    for call in calls.iter().filter(|call| call.is_write() && call.action.contains(':')) {
+        if foreseen.iter().all(|(action, _)| *action != call.action) {
+            wrong.push(format!("{} was not foreseen", call.action));
+        }
+    }
+    // A create that carries tags needs the permission to tag, and makes no call for it.
+    let creates = plan.count(Action::Create) + plan.count(Action::Replace) > 0
+        || calls.iter().any(|call| call.action.starts_with("ec2:Authorize"));
+    for (action, certainty) in foreseen {
+        let is_implied = IMPLIED.contains(&action) || (creates && action.contains("Tag"));
+        if certainty == Certainty::Surely && !is_implied && calls.iter().all(|call| call.action != action) {
+            wrong.push(format!("{action} was not needed"));
+        }
+    }
+    wrong
 }
 
 impl Bench<'_> {
@@ -151,9 +184,12 @@ impl Bench<'_> {
             runner: &self.runner,
             observer: &Quiet,
         };
+        self.cloud.seen.lock().await.clear();
         let report = execution.run().await;
         let failures: Vec<_> = report.endings.iter().filter(|(_, ending)| matches!(ending, Event::Failed(_))).collect();
         assert!(report.is_complete(), "{what}: {failures:?}");
+        let wrong = misjudgements(plan, &self.cloud.seen.lock().await);
+        self.misjudged.extend(wrong.iter().map(|mistake| format!("{what}: {mistake}")));
         for task in self.graph.tasks().filter(|task| !task.shared && task.schema.kind != "aws.vpc") {
             let values = report
                 .outputs
@@ -209,7 +245,6 @@ impl Bench<'_> {
             self.patches.pop();
             return self.expand();
         }
-        self.cloud.seen.get_mut().clear();
         self.apply(&plan, &what).await;
         // What lingers goes in a later run.
         if !plan.retired.is_empty() {
@@ -278,7 +313,7 @@ fn every_kind_is_created_changed_field_by_field_and_deleted() {
     );
 }
 
-/// `fixtures` is the folder with `kinds.yaml` and `kind_changes.yaml`.
+/// `fixtures` is the folder with `kinds.yaml`, `kind_changes.yaml` and `kind_drift.yaml`.
 pub fn hold_to_the_rules(world: &World, cloud: Box<dyn Cloud>, catalog: &Catalog, fixtures: &str, theirs: Json) {
     let inputs = [("theirs".to_owned(), Value::from(theirs))].into();
     let (before, proxy) = (world.inventory(), &world.proxy);
@@ -299,6 +334,7 @@ pub fn hold_to_the_rules(world: &World, cloud: Box<dyn Cloud>, catalog: &Catalog
         locators: BTreeSet::new(),
         inventory: Inventory::default(),
         retired: BTreeMap::new(),
+        misjudged: Vec::new(),
     };
     let mut changes: BTreeMap<String, serde_yaml::Mapping> =
         serde_yaml::from_str(&fixture(fixtures, "kind_changes.yaml")).unwrap();
@@ -328,7 +364,12 @@ pub fn hold_to_the_rules(world: &World, cloud: Box<dyn Cloud>, catalog: &Catalog
             let changed: BTreeSet<&str> = changes.keys().flat_map(|names| names.as_str().unwrap().split('+')).collect();
             assert_eq!(
                 changed,
-                schema.fields.iter().filter(|field| !field.output).map(|field| field.name).collect(),
+                schema
+                    .fields
+                    .iter()
+                    .filter(|field| !field.output && field.name != NON_DEFAULT)
+                    .map(|field| field.name)
+                    .collect(),
                 "{task}"
             );
             for (names, value) in &changes {
@@ -338,10 +379,13 @@ pub fn hold_to_the_rules(world: &World, cloud: Box<dyn Cloud>, catalog: &Catalog
         bench.read_all().await;
         bench.assert_settled(Goal::Converge, "all changes");
 
+        drift::cause_and_repair(&mut bench, world).await;
+
         bench.read(|schema| schema.role == Role::Holder, bench.plan(Goal::Destroy).doomed()).await;
         bench.apply(&bench.plan(Goal::Destroy), "delete").await;
         bench.read_all().await;
         bench.assert_settled(Goal::Destroy, "delete");
     });
     assert_eq!(world.inventory(), before);
+    assert_eq!(bench.misjudged, [""; 0]);
 }

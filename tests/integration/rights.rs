@@ -103,6 +103,50 @@ fn three_teams_build_change_and_delete_a_cluster_and_none_can_write_for_another(
 }
 
 #[test]
+fn the_printed_policies_repair_drift_and_an_older_one_says_what_it_cannot_see() {
+    let (world, mut manifest) = (prepared(), Manifest::varied());
+    world.aws("s3.create_bucket", json!({"Bucket": "discovery"}));
+    manifest.spec["serviceAccountIssuerDiscovery"] = json!({"discoveryStore": "s3://discovery/test"});
+    world.write("cluster.yaml", &manifest.yaml());
+    let update = format!("update cluster -f cluster.yaml {STORE}");
+    world.prov(&format!("{update} --yes")).exits(0);
+    let older = world.policy(&format!("-f cluster.yaml {STORE} --read-only")).to_string();
+    let older = world.user("older", &serde_json::from_str(&older.replace("s3:GetObjectAcl", "s3:GetObject")).unwrap());
+    let teams = teams(&world, "-f cluster.yaml");
+    let unchecked = older.prov(&world, &update).changes_nothing();
+    assert_eq!(unchecked.stderr.matches("not checked whether the files in s3://discovery are still public").count(), 1);
+
+    let subnet = world.made("Subnets", "subnet/main")["SubnetId"].clone();
+    world.aws("ec2.modify_subnet_attribute", json!({"SubnetId": subnet, "MapPublicIpOnLaunch": {"Value": true}}));
+    let keys = json!({"Bucket": "discovery", "Key": "test/openid/v1/jwks"});
+    world.aws("s3.put_object_acl", json!({"Bucket": keys["Bucket"], "Key": keys["Key"], "ACL": "private"}));
+    let name = format!("api.internal.{NAME}.");
+    let record = || world.records().into_iter().find(|record| record["Name"] == name).unwrap();
+    let mut slow = record();
+    slow["TTL"] = json!(86400);
+    let zone = world.aws("route53.list_hosted_zones", json!({}))["HostedZones"][0]["Id"].clone();
+    let batch = json!({"Changes": [{"Action": "UPSERT", "ResourceRecordSet": slow}]});
+    world.aws("route53.change_resource_record_sets", json!({"HostedZoneId": zone, "ChangeBatch": batch}));
+
+    for (team, phase) in teams.iter().zip(PHASES).skip(1) {
+        let plan = team.prov(&world, &format!("{update} --phase {phase} --yes -o json")).exits(0).json();
+        let repaired = items(&plan["tasks"]).into_iter().filter(|task| task["action"] == "update");
+        assert_eq!(
+            repaired.map(|task| task["cause"].clone()).collect::<Vec<_>>(),
+            vec!["drift"; if phase == "network" { 1 } else { 2 }]
+        );
+    }
+    assert_eq!(world.made("Subnets", "subnet/main")["MapPublicIpOnLaunch"], false);
+    assert!(world.aws("s3.get_object_acl", keys)["Grants"].to_string().contains("AllUsers"));
+    assert_eq!(record()["TTL"], 60);
+
+    let block = json!({"Bucket": "discovery", "PublicAccessBlockConfiguration": {"IgnorePublicAcls": true}});
+    world.aws("s3.put_public_access_block", block);
+    let preview = format!("{update} --phase cluster --detailed-exitcode");
+    teams[2].prov(&world, &preview).exits(2).says("Block Public Access on s3://discovery hides the files");
+}
+
+#[test]
 fn the_policies_reach_what_real_manifests_share() {
     if !World::has_shared_material() {
         return;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::kind::prelude::*;
 
+/// Of a claim, and of a new record whose spec gives none.
 pub const TTL: i32 = 60;
 
 /// A record takes neither labels nor a description, so its claim is a TXT record of this name.
@@ -77,6 +78,8 @@ fields! {
         zone: String => required key locator replace,
         name: String => required key locator replace max(247),
         addresses: Vec<String> => required set,
+        /// In seconds.
+        ttl: Option<i32> => optional,
     }
 }
 
@@ -98,7 +101,7 @@ impl Record {
     /// One change holds both, and takes effect only if what it deletes is still exactly there.
     async fn write(&self, gce: &Gce, deletions: Vec<Json>, job: &Job<'_>) -> Outcome {
         let additions = json!([
-            {"name": format!("{}.", self.name), "type": "A", "ttl": TTL, "rrdatas": self.addresses},
+            {"name": format!("{}.", self.name), "type": "A", "ttl": self.ttl.unwrap_or(TTL), "rrdatas": self.addresses},
             {"name": claim_name(&self.name), "type": "TXT", "ttl": TTL, "rrdatas": [format!("\"{}\"", job.mark.claim())]},
         ]);
         let change = json!({"additions": additions, "deletions": deletions});
@@ -133,10 +136,11 @@ impl Kind for Record {
         };
         let mut found = Vec::new();
         for (zone, name) in Self::tasks(query).into_iter().filter_map(place).collect::<BTreeSet<_>>() {
-            let mut record = Self { id: format!("{zone}/{name}"), zone, name, addresses: Vec::new() };
+            let mut record = Self { id: format!("{zone}/{name}"), zone, name, ..Self::default() };
             let (set, claim) = record.sets(gce).await?;
             let claim = claim.map(|claim| claim["rrdatas"][0].text().replace('"', ""));
             if set.is_some() || claim.is_some() {
+                record.ttl = set.as_ref().map(|set| set["ttl"].number());
                 record.addresses = set.unwrap_or_default()["rrdatas"].texts();
                 found.push((Ownership::from_claim(claim.as_deref(), &query.cluster), record));
             }
@@ -149,9 +153,9 @@ impl Kind for Record {
         Ok(Self { id: format!("{}/{}", self.zone, self.name), ..self.clone() })
     }
 
-    async fn update(&self, gce: &Gce, _: &Self, job: &Job<'_>) -> Outcome {
+    async fn update(&self, gce: &Gce, old: &Self, job: &Job<'_>) -> Outcome {
         let (set, claim) = self.sets(gce).await?;
-        self.write(gce, set.into_iter().chain(claim).collect(), job).await
+        Self { ttl: self.ttl.or(old.ttl), ..self.clone() }.write(gce, set.into_iter().chain(claim).collect(), job).await
     }
 
     async fn delete(&self, gce: &Gce, _: &Ownership) -> Outcome {

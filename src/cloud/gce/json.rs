@@ -6,6 +6,8 @@ use crate::resource::Tags;
 
 pub trait Read {
     fn text(&self) -> String;
+    /// A text, number or flag as it is written.
+    fn scalar(&self) -> String;
     /// 64-bit numbers come as text.
     fn number(&self) -> i32;
     fn list(&self) -> &[Json];
@@ -20,6 +22,10 @@ pub trait Read {
 impl Read for Json {
     fn text(&self) -> String {
         self.as_str().unwrap_or_default().to_owned()
+    }
+
+    fn scalar(&self) -> String {
+        if self.is_number() || self.is_boolean() { self.to_string() } else { self.text() }
     }
 
     fn number(&self) -> i32 {

@@ -4,7 +4,10 @@ use super::load_balancer::LoadBalancer;
 use crate::cloud::aws::compute::fleet::CLUSTER_ID_TAG;
 use crate::cloud::aws::kind::prelude::*;
 use crate::cloud::aws::{ec2, network};
+use crate::cloud::non_default::{self, NonDefault};
 use crate::value::{Map, field};
+
+const NO_ALPN_POLICY: &str = "None";
 
 fields! {
     pub struct Listener {
@@ -15,6 +18,7 @@ fields! {
         /// With one, the listener ends TLS. Without, it passes TCP through.
         certificate: String,
         tls_policy: String => optional,
+        non_default_settings: NonDefault,
         tags: Tags => merged,
     }
 }
@@ -27,6 +31,7 @@ fn read(listener: &types::Listener, tags: Tags) -> Listener {
         target_group: text(listener.default_actions().first().and_then(|action| action.target_group_arn())),
         certificate: text(listener.certificates().first().and_then(|certificate| certificate.certificate_arn())),
         tls_policy: text(listener.ssl_policy()),
+        non_default_settings: non_default::among([("AlpnPolicy", listener.alpn_policy().join(","), NO_ALPN_POLICY)]),
         tags,
     }
 }
@@ -92,6 +97,7 @@ impl Kind for Listener {
     fn schema() -> Schema {
         Schema {
             parent: Some("load_balancer"),
+            check: non_default::check,
             overlaps: Some(holds_target_group),
             kops_types: &["NetworkLoadBalancerListener"],
             read_actions: &[
@@ -152,9 +158,14 @@ impl Kind for Listener {
 
     async fn update(&self, aws: &Aws, old: &Self, job: &Job<'_>) -> Outcome {
         let has_new_policy = !self.tls_policy.is_empty() && self.tls_policy != old.tls_policy;
-        if (&self.target_group, &self.certificate) != (&old.target_group, &old.certificate) || has_new_policy {
+        let has_new_route = (&self.target_group, &self.certificate) != (&old.target_group, &old.certificate);
+        let has_drifted = !old.non_default_settings.is_empty();
+        if has_new_route || has_new_policy || has_drifted {
             let protocol = Some(self.protocol()).filter(|protocol| *protocol != old.protocol());
-            configure!(aws.elb.modify_listener().listener_arn(&old.id), self).set_protocol(protocol).send().await?;
+            // Only a listener that ends TLS takes an ALPN policy.
+            let alpn_policy = (has_drifted && !self.certificate.is_empty()).then(|| vec![NO_ALPN_POLICY.to_owned()]);
+            let call = configure!(aws.elb.modify_listener().listener_arn(&old.id), self);
+            call.set_protocol(protocol).set_alpn_policy(alpn_policy).send().await?;
         }
         super::retag(aws, &old.id, &old.tags, &self.tags, job).await
     }

@@ -1,16 +1,21 @@
 use aws_sdk_elasticloadbalancingv2::types::{
-    self, LoadBalancerAttribute, LoadBalancerSchemeEnum as Scheme, LoadBalancerStateEnum as State, LoadBalancerTypeEnum,
+    self, EnforceSecurityGroupInboundRulesOnPrivateLinkTrafficEnum as Enforcement, IpAddressType,
+    LoadBalancerAttribute, LoadBalancerSchemeEnum as Scheme, LoadBalancerStateEnum as State, LoadBalancerTypeEnum,
 };
 
 use super::Attributes;
 use super::placement::{self, Placement};
 use crate::cloud::aws::kind::prelude::*;
 use crate::cloud::aws::{ec2, network};
+use crate::cloud::non_default::{self, NonDefault};
 
 const CROSS_ZONE: &str = "load_balancing.cross_zone.enabled";
 const LOGS: &str = "access_logs.s3.enabled";
 const LOG_BUCKET: &str = "access_logs.s3.bucket";
 const LOG_PREFIX: &str = "access_logs.s3.prefix";
+const ADDRESS_TYPE: &str = "IpAddressType";
+/// While this is off, whoever comes through PrivateLink passes the security groups.
+const PRIVATE_LINK_RULES: &str = "EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic";
 
 fields! {
     /// A network load balancer.
@@ -24,6 +29,7 @@ fields! {
         cross_zone: bool,
         log_bucket: String,
         log_prefix: String,
+        non_default_settings: NonDefault,
         tags: Tags => merged,
         dns_name: String => output,
         dns_zone: String => output,
@@ -43,6 +49,10 @@ fn read(balancer: &types::LoadBalancer, attributes: &Attributes, tags: Tags) -> 
         cross_zone: is_on(CROSS_ZONE),
         log_bucket: text(attributes.get(LOG_BUCKET).filter(|_| is_on(LOGS))),
         log_prefix: text(attributes.get(LOG_PREFIX).filter(|_| is_on(LOGS))),
+        non_default_settings: non_default::among([
+            (ADDRESS_TYPE, text(balancer.ip_address_type()), "ipv4"),
+            (PRIVATE_LINK_RULES, text(balancer.enforce_security_group_inbound_rules_on_private_link_traffic()), "on"),
+        ]),
         tags,
         dns_name: text(balancer.dns_name()).to_lowercase(),
         dns_zone: text(balancer.canonical_hosted_zone_id()),
@@ -78,6 +88,7 @@ impl Kind for LoadBalancer {
     fn schema() -> Schema {
         Schema {
             slow: |_| true,
+            check: non_default::check,
             check_update: placement::check_update,
             caution: placement::caution,
             kops_types: &["NetworkLoadBalancer"],
@@ -92,6 +103,7 @@ impl Kind for LoadBalancer {
                 "elasticloadbalancing:DeleteLoadBalancer",
                 "elasticloadbalancing:SetSubnets",
                 "elasticloadbalancing:SetSecurityGroups",
+                "elasticloadbalancing:SetIpAddressType",
                 "elasticloadbalancing:ModifyLoadBalancerAttributes",
                 "elasticloadbalancing:AddTags",
                 "elasticloadbalancing:RemoveTags",
@@ -153,13 +165,19 @@ impl Kind for LoadBalancer {
     }
 
     async fn update(&self, aws: &Aws, old: &Self, job: &Job<'_>) -> Outcome {
-        if changes(&old.security_groups, &self.security_groups) != Default::default() {
+        let enforcement = old.non_default_settings.contains_key(PRIVATE_LINK_RULES).then_some(Enforcement::On);
+        if enforcement.is_some() || changes(&old.security_groups, &self.security_groups) != Default::default() {
             aws.elb
                 .set_security_groups()
                 .load_balancer_arn(&old.id)
                 .set_security_groups(Some(self.security_groups.clone()))
+                .set_enforce_security_group_inbound_rules_on_private_link_traffic(enforcement)
                 .send()
                 .await?;
+        }
+        if old.non_default_settings.contains_key(ADDRESS_TYPE) {
+            let call = aws.elb.set_ip_address_type().load_balancer_arn(&old.id);
+            call.ip_address_type(IpAddressType::Ipv4).send().await?;
         }
         if self.attributes() != old.attributes() {
             aws.elb

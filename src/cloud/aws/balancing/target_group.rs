@@ -3,9 +3,15 @@ use aws_sdk_elasticloadbalancingv2::types::{self, ProtocolEnum, TargetGroupAttri
 use super::Attributes;
 use crate::cloud::aws::kind::prelude::*;
 use crate::cloud::aws::{ec2, network};
+use crate::cloud::non_default::{self, NonDefault};
 
 const PRESERVE_CLIENT_IP: &str = "preserve_client_ip.enabled";
 const DEREGISTRATION_DELAY: &str = "deregistration_delay.timeout_seconds";
+const PROXY_PROTOCOL: &str = "proxy_protocol_v2.enabled";
+/// With any other value than its default, it overrules the load balancer's setting.
+const CROSS_ZONE: &str = "load_balancing.cross_zone.enabled";
+const CROSS_ZONE_DEFAULT: &str = "use_load_balancer_configuration";
+const TRAFFIC_PORT: &str = "traffic-port";
 
 fields! {
     /// Instances behind a listener, checked by TCP.
@@ -21,11 +27,19 @@ fields! {
         deregistration_delay: i32,
         health_interval: i32 => required,
         health_threshold: i32 => required,
+        /// Without it, targets are checked on the port that they serve.
+        health_port: i32,
+        /// Starts each connection with a header that names the client, which the targets must expect.
+        proxy_protocol: bool,
+        non_default_settings: NonDefault,
         tags: Tags => merged,
     }
 }
 
 fn read(group: &types::TargetGroup, attributes: &Attributes, tags: Tags) -> TargetGroup {
+    let number = |value: Option<i32>| text(value.map(|value| value.to_string()));
+    // prov gives both thresholds one value.
+    let threshold = number(group.healthy_threshold_count);
     TargetGroup {
         id: text(group.target_group_arn()),
         name: text(group.target_group_name()),
@@ -36,17 +50,37 @@ fn read(group: &types::TargetGroup, attributes: &Attributes, tags: Tags) -> Targ
         deregistration_delay: attributes.get(DEREGISTRATION_DELAY).and_then(|value| value.parse().ok()).unwrap_or(300),
         health_interval: group.health_check_interval_seconds.unwrap_or_default(),
         health_threshold: group.healthy_threshold_count.unwrap_or_default(),
+        health_port: text(group.health_check_port()).parse().unwrap_or_default(),
+        proxy_protocol: attributes.get(PROXY_PROTOCOL).is_some_and(|value| value == "true"),
+        non_default_settings: non_default::among([
+            ("HealthCheckProtocol", text(group.health_check_protocol()), "TCP"),
+            ("UnhealthyThresholdCount", number(group.unhealthy_threshold_count), threshold.as_str()),
+            (CROSS_ZONE, text(attributes.get(CROSS_ZONE)), CROSS_ZONE_DEFAULT),
+        ]),
         tags,
     }
 }
 
 impl TargetGroup {
     fn attributes(&self) -> Vec<TargetGroupAttribute> {
+        let cross_zone = self.non_default_settings.get(CROSS_ZONE).map_or(CROSS_ZONE_DEFAULT, String::as_str);
         let pairs = [
             (PRESERVE_CLIENT_IP, self.preserve_client_ip.to_string()),
             (DEREGISTRATION_DELAY, self.deregistration_delay.to_string()),
+            (PROXY_PROTOCOL, self.proxy_protocol.to_string()),
+            (CROSS_ZONE, cross_zone.to_owned()),
         ];
         pairs.into_iter().map(|(key, value)| TargetGroupAttribute::builder().key(key).value(value).build()).collect()
+    }
+
+    /// What ModifyTargetGroup sets.
+    fn health_check(&self) -> impl PartialEq {
+        let others: Vec<_> = self.non_default_settings.iter().filter(|(name, _)| *name != CROSS_ZONE).collect();
+        (self.health_interval, self.health_threshold, self.health_port, others)
+    }
+
+    fn checked_port(&self) -> String {
+        if self.health_port == 0 { TRAFFIC_PORT.to_owned() } else { self.health_port.to_string() }
     }
 }
 
@@ -59,6 +93,7 @@ macro_rules! health_check {
     ($call:expr, $group:expr) => {
         $call
             .health_check_protocol(ProtocolEnum::Tcp)
+            .health_check_port($group.checked_port())
             .health_check_interval_seconds($group.health_interval)
             .health_check_timeout_seconds(health_timeout($group.health_interval))
             .healthy_threshold_count($group.health_threshold)
@@ -73,6 +108,7 @@ impl Kind for TargetGroup {
     fn schema() -> Schema {
         Schema {
             exclusive: true,
+            check: non_default::check,
             kops_types: &["TargetGroup"],
             read_actions: &[
                 "ec2:DescribeVpcs",
@@ -132,18 +168,19 @@ impl Kind for TargetGroup {
             .set_tags(super::tag_list(job.mark.tags(&self.tags)));
         let made = health_check!(call, self).send().await?;
         let id = ec2::new_id(made.target_groups().first().and_then(|group| group.target_group_arn()))?;
-        Ok(Self { id, preserve_client_ip: true, deregistration_delay: 300, ..self.clone() })
+        Ok(Self { id, preserve_client_ip: true, deregistration_delay: 300, proxy_protocol: false, ..self.clone() })
     }
 
     async fn update(&self, aws: &Aws, old: &Self, job: &Job<'_>) -> Outcome {
-        if (self.health_interval, self.health_threshold) != (old.health_interval, old.health_threshold) {
+        if self.health_check() != old.health_check() {
             health_check!(aws.elb.modify_target_group().target_group_arn(&old.id), self).send().await?;
         }
-        if self.attributes() != old.attributes() {
+        let (_, attributes) = changes(&old.attributes(), &self.attributes());
+        if !attributes.is_empty() {
             aws.elb
                 .modify_target_group_attributes()
                 .target_group_arn(&old.id)
-                .set_attributes(Some(self.attributes()))
+                .set_attributes(Some(attributes))
                 .send()
                 .await?;
         }

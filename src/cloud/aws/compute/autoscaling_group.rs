@@ -3,6 +3,7 @@ use aws_sdk_autoscaling::types::{self, Filter, LaunchTemplateSpecification, Tag}
 use super::group_parts::{self, Hook, WarmPool};
 use super::mixed_instances::Mix;
 use crate::cloud::aws::kind::prelude::*;
+use crate::cloud::non_default::{self, NonDefault};
 use crate::resource::{FaultClass, Fields, RECORD_TAG, cluster_tag, compare};
 use crate::value::{Map, Value, field};
 
@@ -13,6 +14,10 @@ const TAG_VALUE_LIMIT: usize = 256;
 const NAMES_PER_CALL: usize = 50;
 const INSTANCES_PER_CALL: usize = 1000;
 const ATTACHMENTS_PER_CALL: usize = 10;
+/// With a load balancer's checks too, AWS would replace a control-plane node whenever its API server is down.
+const HEALTH_CHECK_TYPE: &str = "EC2";
+/// Without these, a group no longer starts, replaces or registers its instances. Others may suspend the rest.
+const VITAL_PROCESSES: [&str; 5] = ["Launch", "Terminate", "HealthCheck", "ReplaceUnhealthy", "AddToLoadBalancer"];
 
 fields! {
     /// The number of machines is left to AWS and the cluster autoscaler, within the limits.
@@ -37,6 +42,7 @@ fields! {
         metrics: Vec<String> => merged,
         hooks: Vec<Hook> => merged,
         warm_pool: Option<WarmPool>,
+        non_default_settings: NonDefault,
         tags: Tags => merged,
         /// Whether machines get prov's notes on the group too, which take room from labels.
         passes_notes_on: bool,
@@ -76,7 +82,16 @@ fn check(spec: &Map) -> Result<(), String> {
     if compare::record(&AutoscalingGroup::fields(), spec).encode().len() > TAG_VALUE_LIMIT {
         return Err("it has more than 64 tags, metrics, balancers and suspended processes together; use fewer".into());
     }
-    Ok(())
+    non_default::check(spec)
+}
+
+/// A plan compares only those suspended processes that the ownership tags record as prov's. This adds the vital ones to
+/// the record that was read, whoever suspended them, so that they are resumed unless the spec lists them.
+fn watch_vital_processes(seen: &mut Seen<AutoscalingGroup>) {
+    let Ownership::Marked(mark) = &mut seen.ownership else { return };
+    for process in seen.resource.suspended_processes.iter().filter(|name| VITAL_PROCESSES.contains(&name.as_str())) {
+        mark.record.insert("suspended_processes", process);
+    }
 }
 
 fn caution(actual: &Map, spec: &Map) -> Option<String> {
@@ -112,6 +127,11 @@ pub(super) fn read(group: &types::AutoScalingGroup, cluster: &str) -> Seen<Autos
         metrics: group.enabled_metrics().iter().map(|metric| text(metric.metric())).collect(),
         hooks: Vec::new(),
         warm_pool: group.warm_pool_configuration().and_then(WarmPool::read),
+        non_default_settings: non_default::among([(
+            "HealthCheckType",
+            text(group.health_check_type()),
+            HEALTH_CHECK_TYPE,
+        )]),
         tags,
         passes_notes_on: group
             .tags()
@@ -173,6 +193,7 @@ impl AutoscalingGroup {
             &self.mix,
             flags,
             self.max_instance_lifetime,
+            &self.non_default_settings,
         )
     }
 
@@ -185,7 +206,9 @@ impl AutoscalingGroup {
     /// AWS tries any template that a request names, and refuses one whose image was withdrawn. That must not hold up a
     /// change of size, so a refused request is sent again without a template that has not changed.
     async fn update_settings(&self, aws: &Aws, old: &Self) -> Outcome {
-        let call = configure!(aws.autoscaling.update_auto_scaling_group(), self);
+        let health_check_type = (!old.non_default_settings.is_empty()).then(|| HEALTH_CHECK_TYPE.to_owned());
+        let call =
+            configure!(aws.autoscaling.update_auto_scaling_group(), self).set_health_check_type(health_check_type);
         let has_same_template = self.launch_template == old.launch_template
             && self.pinned_version == old.pinned_version
             && self.mix == old.mix;
@@ -309,6 +332,7 @@ impl Kind for AutoscalingGroup {
         let hooked: Vec<Self> = Self::tasks(query).into_iter().filter(|task| !task.hooks.is_empty()).collect();
         let with_parts = async |listed: &types::AutoScalingGroup| {
             let mut seen = read(listed, &query.cluster);
+            watch_vital_processes(&mut seen);
             let group = &mut seen.resource;
             if group.tags.contains_key(HOOKS_TAG) || hooked.iter().any(|task| task.name == group.name) {
                 group.hooks = group_parts::hooks(aws, &group.name).await?;

@@ -1,8 +1,9 @@
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use crate::cloud::aws::ec2::filter;
 use crate::cloud::aws::kind::prelude::*;
 use crate::cloud::aws::{parameters, partition};
+use crate::cloud::images::wrong_architecture;
 
 /// The owners that kops manifests name by a word, besides `ubuntu`.
 const OWNERS: [(&[&str], &str); 5] = [
@@ -32,6 +33,8 @@ fields! {
         name: String => required key,
         /// `x86_64` or `arm64`. An image for another one does not match.
         architecture: String => key,
+        /// The instance group that errors name.
+        group: String => unread,
         root_device: String => output,
     }
 }
@@ -66,7 +69,9 @@ async fn id_in_parameter(aws: &Aws, parameter: &str) -> Outcome<Option<String>> 
     }
 }
 
-pub(super) async fn find(aws: &Aws, (name, architecture): (String, String)) -> Outcome<Option<Seen<Image>>> {
+/// It fails if the name fits only images for another architecture.
+pub(super) async fn find(aws: &Aws, wanted: Image) -> Outcome<Option<Seen<Image>>> {
+    let Image { name, architecture, group, .. } = wanted;
     let call = aws.ec2.describe_images().include_deprecated(true);
     let call = if let Some(parameter) = parameter_of(&name) {
         let Some(id) = id_in_parameter(aws, parameter).await? else { return Ok(None) };
@@ -83,10 +88,19 @@ pub(super) async fn find(aws: &Aws, (name, architecture): (String, String)) -> O
         .iter()
         .filter(|image| fits(text(image.architecture())))
         .max_by_key(|image| (image.creation_date(), image.image_id()));
+    if let (None, Some(other)) = (newest, images.first()) {
+        return Err(wrong_architecture(&name, &text(other.architecture()), &architecture, &group));
+    }
     Ok(newest.map(|image| {
         Seen::new(
             Ownership::Unmarked,
-            Image { id: text(image.image_id()), name, architecture, root_device: text(image.root_device_name()) },
+            Image {
+                id: text(image.image_id()),
+                name,
+                architecture,
+                group,
+                root_device: text(image.root_device_name()),
+            },
         )
     }))
 }
@@ -104,8 +118,11 @@ impl Kind for Image {
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
-        let searches: BTreeSet<_> = Self::tasks(query).into_iter().map(|task| (task.name, task.architecture)).collect();
-        Ok(try_join_all(searches.into_iter().map(|search| find(aws, search))).await?.into_iter().flatten().collect())
+        let mut searches = BTreeMap::new();
+        for task in Self::tasks(query) {
+            searches.entry((task.name.clone(), task.architecture.clone())).or_insert(task);
+        }
+        Ok(try_join_all(searches.into_values().map(|search| find(aws, search))).await?.into_iter().flatten().collect())
     }
 }
 

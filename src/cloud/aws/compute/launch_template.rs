@@ -7,6 +7,7 @@ use aws_sdk_ec2::types::{self, ResourceType};
 use super::template_data;
 use crate::cloud::aws::kind::{from_map, prelude::*};
 use crate::cloud::aws::{ec2, karpenter};
+use crate::cloud::non_default::{self, NonDefault};
 use crate::names::short_hash;
 use crate::resource::{FaultClass, compare};
 use crate::value::{Map, Value};
@@ -34,6 +35,8 @@ fields! {
         compress_user_data: bool,
         metadata_tokens: String => required,
         metadata_hops: i32 => required,
+        /// Turns the metadata service off. Instances then get neither their user data nor their role.
+        metadata_disabled: bool,
         monitoring: bool,
         ebs_optimized: bool,
         cpu_credits: String,
@@ -42,6 +45,7 @@ fields! {
         max_price: String,
         /// For instances, their disks and their interfaces.
         instance_tags: Tags,
+        non_default_settings: NonDefault,
         tags: Tags => merged,
     }
 }
@@ -76,7 +80,7 @@ fn check(spec: &Map) -> Result<(), String> {
             "its user data has {size} bytes, and EC2 allows {USER_DATA_LIMIT}; shorten `additionalUserData`{advice}"
         ));
     }
-    Ok(())
+    non_default::check(spec)
 }
 
 async fn templates(aws: &Aws, filter: types::Filter) -> Outcome<Vec<types::LaunchTemplate>> {

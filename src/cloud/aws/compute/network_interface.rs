@@ -1,7 +1,8 @@
-use aws_sdk_ec2::types::ResourceType;
+use aws_sdk_ec2::types::{NetworkInterfaceAttachmentChanges, ResourceType};
 
 use crate::cloud::aws::ec2;
 use crate::cloud::aws::kind::prelude::*;
+use crate::cloud::non_default::{self, NonDefault};
 
 fields! {
     /// An interface that outlives the machines that it is attached to.
@@ -9,9 +10,11 @@ fields! {
         id: String => output,
         subnet: String => required replace refers(&["aws.subnet"]),
         security_groups: Vec<String> => required set refers(&["aws.security_group"]),
+        non_default_settings: NonDefault,
         tags: Tags => merged,
         private_ip: String => output,
         instance: String => output,
+        attachment: String => output,
     }
 }
 
@@ -22,6 +25,7 @@ impl Kind for NetworkInterface {
     fn schema() -> Schema {
         Schema {
             exclusive: true,
+            check: non_default::check,
             read_actions: &["ec2:DescribeNetworkInterfaces"],
             write_actions: &[
                 "ec2:CreateNetworkInterface",
@@ -47,13 +51,20 @@ impl Kind for NetworkInterface {
         interfaces.sort_by_key(|interface| text(interface.network_interface_id()));
         interfaces.dedup_by_key(|interface| text(interface.network_interface_id()));
         let seen = interfaces.iter().filter_map(|interface| {
+            let goes_with_machine = interface.attachment().is_some_and(|link| link.delete_on_termination == Some(true));
             let mut seen = ec2::seen(interface.tag_set(), query, |tags| Self {
                 id: text(interface.network_interface_id()),
                 subnet: text(interface.subnet_id()),
                 security_groups: interface.groups().iter().map(|group| text(group.group_id())).collect(),
+                non_default_settings: non_default::among([(
+                    "DeleteOnTermination",
+                    goes_with_machine.to_string(),
+                    "false",
+                )]),
                 tags,
                 private_ip: text(interface.private_ip_address()),
                 instance: text(interface.attachment().and_then(|link| link.instance_id())),
+                attachment: text(interface.attachment().and_then(|link| link.attachment_id())),
             });
             // Only a pod network makes interfaces that have the cluster's name and none of prov's ownership tags.
             match &mut seen.ownership {
@@ -64,7 +75,6 @@ impl Kind for NetworkInterface {
                 Ownership::Unmarked | Ownership::OtherCluster => return None,
                 _ => {}
             }
-            let goes_with_machine = interface.attachment().is_some_and(|link| link.delete_on_termination == Some(true));
             (seen.ownership.mark().is_some() || !goes_with_machine).then_some(seen)
         });
         Ok(seen.collect())
@@ -87,6 +97,11 @@ impl Kind for NetworkInterface {
         if changes(&old.security_groups, &self.security_groups) != Default::default() {
             let call = aws.ec2.modify_network_interface_attribute().network_interface_id(&old.id);
             call.set_groups(Some(self.security_groups.clone())).send().await?;
+        }
+        if !old.non_default_settings.is_empty() {
+            let kept = NetworkInterfaceAttachmentChanges::builder().attachment_id(&old.attachment);
+            let call = aws.ec2.modify_network_interface_attribute().network_interface_id(&old.id);
+            call.attachment(kept.delete_on_termination(false).build()).send().await?;
         }
         ec2::retag(aws, &old.id, &old.tags, &self.tags, job).await
     }

@@ -12,7 +12,9 @@ const NAME_WIDTH: usize = 2;
 const WIDTH: usize = 10;
 
 fn stamped_fields() -> impl Iterator<Item = Field> {
-    LaunchTemplate::fields().into_iter().filter(|declared| !["id", "name", "tags"].contains(&declared.name))
+    LaunchTemplate::fields()
+        .into_iter()
+        .filter(|declared| !["id", "name", "tags", "non_default_settings"].contains(&declared.name))
 }
 
 /// What is not set is left out, so that a field which a later release adds does not outdate every machine.

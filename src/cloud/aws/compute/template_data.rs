@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use aws_sdk_ec2::types::{
     CreditSpecificationRequest, LaunchTemplateBlockDeviceMapping, LaunchTemplateBlockDeviceMappingRequest,
     LaunchTemplateEbsBlockDeviceRequest, LaunchTemplateIamInstanceProfileSpecificationRequest,
-    LaunchTemplateInstanceMarketOptionsRequest, LaunchTemplateInstanceMetadataEndpointState,
+    LaunchTemplateInstanceMarketOptionsRequest, LaunchTemplateInstanceMetadataEndpointState as Endpoint,
     LaunchTemplateInstanceMetadataOptionsRequest, LaunchTemplateInstanceNetworkInterfaceSpecificationRequest,
     LaunchTemplatePlacementRequest, LaunchTemplateSpotMarketOptionsRequest, LaunchTemplateTagSpecificationRequest,
     LaunchTemplatesMonitoringRequest, MarketType, RequestLaunchTemplateData, ResourceType, ResponseLaunchTemplateData,
@@ -19,6 +19,7 @@ use super::launch_template::{Disk, LaunchTemplate};
 use super::stamp;
 use crate::cloud::aws::ec2;
 use crate::cloud::aws::kind::{given, text};
+use crate::cloud::non_default::{self, NonDefault, presence};
 use crate::resource::{Mark, is_reserved_tag};
 
 /// The bytes that a machine is given.
@@ -49,8 +50,9 @@ pub fn request(template: &LaunchTemplate, mark: &Mark) -> RequestLaunchTemplateD
         .associate_public_ip_address(template.public_ip)
         .set_ipv6_address_count(template.ipv6.then_some(1))
         .set_groups(Some(template.security_groups.clone()));
+    let endpoint = if template.metadata_disabled { Endpoint::Disabled } else { Endpoint::Enabled };
     let metadata = LaunchTemplateInstanceMetadataOptionsRequest::builder()
-        .http_endpoint(LaunchTemplateInstanceMetadataEndpointState::Enabled)
+        .http_endpoint(endpoint)
         .http_tokens(template.metadata_tokens.as_str().into())
         .http_put_response_hop_limit(template.metadata_hops);
     let spot = |price| {
@@ -106,6 +108,40 @@ fn read_disk(mapping: &LaunchTemplateBlockDeviceMapping) -> Option<Disk> {
     })
 }
 
+/// prov writes each version from scratch, so the next one has none of these.
+fn non_default_settings(data: &ResponseLaunchTemplateData) -> NonDefault {
+    let flag = |value: Option<bool>| text(value.map(|value| value.to_string()));
+    let (interface, placement) = (data.network_interfaces().first(), data.placement());
+    let metadata_tags = data.metadata_options().and_then(|options| options.instance_metadata_tags());
+    let deletes_interface = interface.and_then(|interface| interface.delete_on_termination);
+    let cores = data.cpu_options().and_then(|options| options.core_count);
+    non_default::among([
+        // A roll cannot terminate an instance that has this.
+        ("DisableApiTermination", flag(data.disable_api_termination), "false"),
+        ("DisableApiStop", flag(data.disable_api_stop), "false"),
+        // EC2 then refuses tag keys with a slash, which the ownership tags have.
+        ("MetadataOptions.InstanceMetadataTags", text(metadata_tags), "disabled"),
+        ("NetworkInterfaces.Count", data.network_interfaces().len().max(1).to_string(), "1"),
+        ("NetworkInterfaces.DeleteOnTermination", flag(deletes_interface), "true"),
+        ("NetworkInterfaces.NetworkInterfaceId", text(interface.and_then(|first| first.network_interface_id())), ""),
+        ("NetworkInterfaces.SubnetId", text(interface.and_then(|first| first.subnet_id())), ""),
+        ("SecurityGroupIds", interface.map(|_| data.security_group_ids().join(",")).unwrap_or_default(), ""),
+        ("Placement.AvailabilityZone", text(placement.and_then(|placement| placement.availability_zone())), ""),
+        ("Placement.GroupName", text(placement.and_then(|placement| placement.group_name())), ""),
+        ("CpuOptions.CoreCount", text(cores.map(|count| count.to_string())), ""),
+        ("KernelId", text(data.kernel_id()), ""),
+        ("InstanceRequirements", presence(data.instance_requirements().is_some()), ""),
+        // One with a price is seen as `max_price`.
+        ("InstanceMarketOptions.MarketType", text(market_without_price(data)), ""),
+    ])
+}
+
+fn market_without_price(data: &ResponseLaunchTemplateData) -> Option<&MarketType> {
+    let market = data.instance_market_options()?;
+    let has_price = market.spot_options().is_some_and(|options| options.max_price().is_some());
+    if has_price { None } else { market.market_type() }
+}
+
 /// Everything but the template's own id, name and tags.
 pub fn read(data: &ResponseLaunchTemplateData) -> LaunchTemplate {
     let bytes = BASE64_STANDARD.decode(text(data.user_data())).unwrap_or_default();
@@ -131,12 +167,14 @@ pub fn read(data: &ResponseLaunchTemplateData) -> LaunchTemplate {
         compress_user_data,
         metadata_tokens: text(metadata.and_then(|options| options.http_tokens())),
         metadata_hops: metadata.and_then(|options| options.http_put_response_hop_limit).unwrap_or_default(),
+        metadata_disabled: metadata.and_then(|options| options.http_endpoint()) == Some(&Endpoint::Disabled),
         monitoring: data.monitoring().and_then(|monitoring| monitoring.enabled) == Some(true),
         ebs_optimized: data.ebs_optimized == Some(true),
         cpu_credits: text(data.credit_specification().and_then(|credits| credits.cpu_credits())),
         tenancy: text(data.placement().and_then(|placement| placement.tenancy())),
         max_price: super::price(data.instance_market_options().and_then(|market| market.spot_options()?.max_price())),
         instance_tags,
+        non_default_settings: non_default_settings(data),
         ..LaunchTemplate::default()
     }
 }

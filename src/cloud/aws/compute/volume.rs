@@ -1,7 +1,11 @@
-use aws_sdk_ec2::types::{self, Filter, ResourceType, VolumeState};
+use aws_sdk_ec2::types::{
+    self, EbsInstanceBlockDeviceSpecification, Filter, InstanceBlockDeviceMappingSpecification, ResourceType,
+    VolumeState,
+};
 
 use crate::cloud::aws::ec2;
 use crate::cloud::aws::kind::prelude::*;
+use crate::cloud::non_default::{self, NonDefault};
 use crate::resource::{Remains, cluster_tag};
 
 /// EC2 returns a key's ARN however the key was named, so the name that was asked for is kept in a tag.
@@ -21,8 +25,10 @@ fields! {
         /// When left out, the account's default decides.
         encrypted: Option<bool> => optional replace,
         kms_key: String => replace,
+        non_default_settings: NonDefault,
         tags: Tags => merged,
         instance: String => output,
+        device: String => output,
     }
 }
 
@@ -52,10 +58,8 @@ fn ownership(volume: &Volume, query: &Query) -> Ownership {
 
 fn read(volume: &types::Volume, query: &Query) -> Option<Seen<Volume>> {
     let attachment = volume.attachments().first();
-    // A machine's own disks go with it.
-    if attachment.is_some_and(|link| link.delete_on_termination == Some(true))
-        || volume.state() == Some(&VolumeState::Deleted)
-    {
+    let goes_with_instance = attachment.is_some_and(|link| link.delete_on_termination == Some(true));
+    if volume.state() == Some(&VolumeState::Deleted) {
         return None;
     }
     let mut seen = ec2::seen(volume.tags(), query, |tags| Volume {
@@ -67,10 +71,16 @@ fn read(volume: &types::Volume, query: &Query) -> Option<Seen<Volume>> {
         throughput: volume.throughput,
         encrypted: Some(volume.encrypted == Some(true)),
         kms_key: text(tags.get(KEY_TAG)),
+        non_default_settings: non_default::among([("DeleteOnTermination", goes_with_instance.to_string(), "false")]),
         tags,
         instance: text(attachment.and_then(|link| link.instance_id())),
+        device: text(attachment.and_then(|link| link.device())),
     });
     seen.ownership = ownership(&seen.resource, query);
+    // An instance's own disks go with it. A task's volume that would do so has drifted, and its data is at stake.
+    if goes_with_instance && seen.ownership.mark().is_none() {
+        return None;
+    }
     seen.status = match volume.state() {
         Some(VolumeState::Deleting) => Status::Deleting,
         Some(VolumeState::Error) => Status::Failed("EC2 reports an error".into()),
@@ -89,6 +99,7 @@ impl Kind for Volume {
             can_release: true,
             holds_data: true,
             exclusive: true,
+            check: non_default::check,
             // EC2 accepts a key that it cannot use, and drops the volume later.
             slow: |spec| spec.contains_key("kms_key"),
             kops_types: &["EBSVolume"],
@@ -96,6 +107,7 @@ impl Kind for Volume {
             write_actions: &[
                 "ec2:CreateVolume",
                 "ec2:ModifyVolume",
+                "ec2:ModifyInstanceAttribute",
                 "ec2:DeleteVolume",
                 "ec2:CreateTags",
                 "ec2:DeleteTags",
@@ -128,6 +140,12 @@ impl Kind for Volume {
     }
 
     async fn update(&self, aws: &Aws, old: &Self, job: &Job<'_>) -> Outcome {
+        if !old.non_default_settings.is_empty() {
+            let kept = EbsInstanceBlockDeviceSpecification::builder().volume_id(&old.id).delete_on_termination(false);
+            let mapping = InstanceBlockDeviceMappingSpecification::builder().device_name(&old.device).ebs(kept.build());
+            let call = aws.ec2.modify_instance_attribute().instance_id(&old.instance);
+            call.block_device_mappings(mapping.build()).send().await?;
+        }
         let speeds = (self.iops.or(old.iops), self.throughput.or(old.throughput));
         // Someone may have grown it by hand, and it cannot shrink.
         let size = self.size.max(old.size);

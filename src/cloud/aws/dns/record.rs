@@ -4,8 +4,10 @@ use aws_sdk_route53::types::{AliasTarget, ChangeAction, ResourceRecordSet, RrTyp
 
 use super::{Named, change, claim_set, hosted_zone, plain, record_set};
 use crate::cloud::aws::kind::prelude::*;
+use crate::value::{Map, Value, field};
 
-pub const TTL: i64 = 60;
+/// Of a new record whose spec gives none.
+pub const TTL: i32 = 60;
 
 fields! {
     /// An A record: addresses, or an alias of a load balancer.
@@ -14,14 +16,24 @@ fields! {
         zone: String => required key locator replace,
         name: String => required key locator replace max(247),
         addresses: Vec<String> => set,
+        /// In seconds. An alias has none.
+        ttl: Option<i32> => optional,
         alias: String,
         alias_zone: String,
     }
 }
 
+fn check(spec: &Map) -> Result<(), String> {
+    if !field(spec, "alias").is_empty() && *field(spec, "ttl") != Value::Null {
+        return Err("an alias takes no `ttl`".into());
+    }
+    Ok(())
+}
+
 impl DnsRecord {
     fn record_set(&self) -> Outcome<ResourceRecordSet> {
-        let Some(alias) = given(&self.alias) else { return record_set(&self.name, RrType::A, TTL, &self.addresses) };
+        let ttl = self.ttl.unwrap_or(TTL).into();
+        let Some(alias) = given(&self.alias) else { return record_set(&self.name, RrType::A, ttl, &self.addresses) };
         let target = AliasTarget::builder()
             .dns_name(alias)
             .hosted_zone_id(&self.alias_zone)
@@ -54,6 +66,7 @@ async fn read(aws: &Aws, zone: String, name: String, cluster: &str) -> Outcome<O
         zone,
         name,
         addresses: set.iter().flat_map(|set| set.resource_records()).map(|record| record.value.clone()).collect(),
+        ttl: set.and_then(|set| i32::try_from(set.ttl?).ok()),
         alias: text(alias.map(|alias| plain(&alias.dns_name))),
         alias_zone: text(alias.map(|alias| &alias.hosted_zone_id)),
     };
@@ -67,6 +80,7 @@ impl Kind for DnsRecord {
     fn schema() -> Schema {
         Schema {
             marking: Marking::Claim,
+            check,
             kops_types: &["DNSName"],
             read_actions: &["route53:ListHostedZones", "route53:ListResourceRecordSets"],
             write_actions: &["route53:ChangeResourceRecordSets"],
@@ -100,8 +114,8 @@ impl Kind for DnsRecord {
         Ok(Self { id: format!("{}/{}", self.zone, self.name), ..self.clone() })
     }
 
-    async fn update(&self, aws: &Aws, _: &Self, job: &Job<'_>) -> Outcome {
-        self.write(aws, ChangeAction::Upsert, job).await
+    async fn update(&self, aws: &Aws, old: &Self, job: &Job<'_>) -> Outcome {
+        Self { ttl: self.ttl.or(old.ttl), ..self.clone() }.write(aws, ChangeAction::Upsert, job).await
     }
 
     /// Route 53 deletes only an exact copy of what it has.

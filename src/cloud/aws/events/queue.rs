@@ -4,7 +4,12 @@ use aws_sdk_sqs::types::QueueAttributeName as Attribute;
 
 use crate::cloud::aws::ec2::new_id;
 use crate::cloud::aws::kind::prelude::*;
+use crate::cloud::non_default::{self, NonDefault};
 use crate::value::Value;
+
+/// The termination handler has two minutes' notice, and EventBridge may not use a KMS key that was not made for it.
+const DEFAULTS: [(&str, &str); 4] =
+    [("DelaySeconds", "0"), ("RedrivePolicy", ""), ("SqsManagedSseEnabled", "true"), ("KmsMasterKeyId", "")];
 
 fields! {
     /// A standard SQS queue, encrypted with SQS's own key.
@@ -14,6 +19,7 @@ fields! {
         /// How long a message is kept, in seconds.
         retention: i32 => required,
         policy: Value => policy,
+        non_default_settings: NonDefault,
         tags: Tags => merged,
         url: String => output,
     }
@@ -26,11 +32,13 @@ async fn read(aws: &Aws, name: String, cluster: &str) -> Outcome<Option<Seen<Que
     let (attributes, tags) = futures::join!(attributes, aws.sqs.list_queue_tags().queue_url(&url).send());
     let Some((attributes, tags)) = attributes.or_absent()?.zip(tags.or_absent()?) else { return Ok(None) };
     let attribute = |name| text(attributes.attributes().and_then(|all| all.get(&name)));
+    let settings = DEFAULTS.map(|(name, default)| (name, attribute(Attribute::from(name)), default));
     let queue = Queue {
         id: name.clone(),
         name,
         retention: attribute(Attribute::MessageRetentionPeriod).parse().unwrap_or_default(),
         policy: serde_json::from_str(&attribute(Attribute::Policy)).unwrap_or_default(),
+        non_default_settings: non_default::among(settings),
         tags: tags.tags.into_iter().flatten().collect(),
         url,
     };
@@ -51,6 +59,7 @@ impl Kind for Queue {
 
     fn schema() -> Schema {
         Schema {
+            check: non_default::check,
             kops_types: &["SQS"],
             read_actions: &["sqs:GetQueueUrl", "sqs:GetQueueAttributes", "sqs:ListQueueTags"],
             write_actions: &[
@@ -79,8 +88,11 @@ impl Kind for Queue {
     }
 
     async fn update(&self, aws: &Aws, old: &Self, job: &Job<'_>) -> Outcome {
-        if self.attributes() != old.attributes() {
-            aws.sqs.set_queue_attributes().queue_url(&old.url).set_attributes(Some(self.attributes())).send().await?;
+        let drifted = DEFAULTS.into_iter().filter(|(name, _)| old.non_default_settings.contains_key(*name));
+        let mut attributes = self.attributes();
+        attributes.extend(drifted.map(|(name, default)| (Attribute::from(name), default.to_owned())));
+        if attributes != old.attributes() {
+            aws.sqs.set_queue_attributes().queue_url(&old.url).set_attributes(Some(attributes)).send().await?;
         }
         if let Some((removed, tags)) = job.retag(&old.tags, &self.tags) {
             if !removed.is_empty() {

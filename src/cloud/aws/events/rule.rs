@@ -4,6 +4,7 @@ use aws_sdk_eventbridge::types::{RuleState, Tag, Target};
 use crate::cloud::aws::ec2::new_id;
 use crate::cloud::aws::fault::classify;
 use crate::cloud::aws::kind::prelude::*;
+use crate::cloud::non_default::{self, NonDefault, presence};
 use crate::value::Value;
 
 /// The id of the one target that prov gives a rule.
@@ -18,6 +19,7 @@ fields! {
         disabled: bool,
         /// An ARN.
         target: String => required,
+        non_default_settings: NonDefault,
         tags: Tags => merged,
         arn: String => output,
     }
@@ -34,17 +36,28 @@ async fn targets(aws: &Aws, rule: &str) -> Outcome<Vec<Target>> {
     Ok(answer.and_then(|answer| answer.targets).unwrap_or_default())
 }
 
+/// Each of these hands the target something other than the event.
+fn rewrites(target: &Target) -> NonDefault {
+    non_default::among([
+        ("Input", presence(target.input().is_some()), ""),
+        ("InputPath", text(target.input_path()), "$"),
+        ("InputTransformer", presence(target.input_transformer().is_some()), ""),
+    ])
+}
+
 async fn read(aws: &Aws, name: String, cluster: &str) -> Outcome<Option<Seen<EventRule>>> {
     let Some(found) = aws.events.describe_rule().name(&name).send().await.or_absent()? else { return Ok(None) };
     let arn = text(found.arn());
     let tags = async { aws.events.list_tags_for_resource().resource_arn(&arn).send().await.or_absent() };
     let (targets, Some(tags)) = try_join!(targets(aws, &name), tags)? else { return Ok(None) };
+    let target = targets.iter().find(|target| target.id == TARGET);
     let rule = EventRule {
         id: name.clone(),
         name,
         pattern: serde_json::from_str(&text(found.event_pattern())).unwrap_or_default(),
         disabled: found.state() == Some(&RuleState::Disabled),
-        target: text(targets.iter().find(|target| target.id == TARGET).map(Target::arn)),
+        target: text(target.map(Target::arn)),
+        non_default_settings: target.map(rewrites).unwrap_or_default(),
         tags: tags.tags().iter().map(|tag| (tag.key.clone(), tag.value.clone())).collect(),
         arn,
     };
@@ -70,6 +83,7 @@ impl Kind for EventRule {
 
     fn schema() -> Schema {
         Schema {
+            check: non_default::check,
             kops_types: &["EventBridgeRule", "EventBridgeTarget"],
             read_actions: &["events:DescribeRule", "events:ListTargetsByRule", "events:ListTagsForResource"],
             write_actions: &[
@@ -98,7 +112,7 @@ impl Kind for EventRule {
         if (&self.pattern, self.disabled) != (&old.pattern, old.disabled) {
             self.put(aws).send().await?;
         }
-        if self.target != old.target {
+        if self.target != old.target || !old.non_default_settings.is_empty() {
             let target = Target::builder().id(TARGET).arn(&self.target).build()?;
             let answer = aws.events.put_targets().rule(&self.name).targets(target).send().await?;
             if let Some(failed) = answer.failed_entries().first() {

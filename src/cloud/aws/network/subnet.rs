@@ -1,9 +1,10 @@
-use aws_sdk_ec2::types::{self, ResourceType};
+use aws_sdk_ec2::types::{self, AttributeBooleanValue, ResourceType};
 use ipnet::Ipv4Net;
 
 use super::ipv6;
 use crate::cloud::aws::ec2;
 use crate::cloud::aws::kind::prelude::*;
+use crate::cloud::non_default::{self, NonDefault};
 
 fields! {
     pub struct Subnet {
@@ -16,6 +17,9 @@ fields! {
         ipv6_number: String => optional,
         /// The same as a range, for a VPC whose own is known. It wins over the number.
         ipv6_cidr: String => optional,
+        /// Whether an instance gets a public IPv4 address unless its launch says otherwise.
+        assigns_public_ips: Option<bool> => optional,
+        non_default_settings: NonDefault,
         tags: Tags => merged,
         ipv6_association: String => output,
         association: String => output,
@@ -33,6 +37,19 @@ fn vpc_range(vpcs: &[types::Vpc], subnet: &types::Subnet) -> Option<String> {
 }
 
 impl Subnet {
+    /// EC2 takes one attribute in each call.
+    async fn update_attributes(&self, aws: &Aws, old: &Self) -> Outcome {
+        let modify = || aws.ec2.modify_subnet_attribute().subnet_id(&old.id);
+        let flag = |on| AttributeBooleanValue::builder().value(on).build();
+        if let Some(on) = self.assigns_public_ips.filter(|on| Some(*on) != old.assigns_public_ips) {
+            modify().map_public_ip_on_launch(flag(on)).send().await?;
+        }
+        if !old.non_default_settings.is_empty() {
+            modify().enable_dns64(flag(false)).send().await?;
+        }
+        Ok(())
+    }
+
     async fn update_ipv6(&self, aws: &Aws, old: &Self) -> Outcome {
         let range = match (given(&self.ipv6_cidr), given(&self.ipv6_number)) {
             (Some(range), _) if range != old.ipv6_cidr => range,
@@ -55,12 +72,14 @@ impl Kind for Subnet {
         Schema {
             can_release: true,
             exclusive: true,
+            check: non_default::check,
             overlaps: Some(super::ranges_overlap),
             kops_types: &["Subnet", "RouteTableAssociation"],
             read_actions: &["ec2:DescribeVpcs", "ec2:DescribeSubnets", "ec2:DescribeRouteTables"],
             write_actions: &[
                 "ec2:CreateSubnet",
                 "ec2:DeleteSubnet",
+                "ec2:ModifySubnetAttribute",
                 "ec2:AssociateSubnetCidrBlock",
                 "ec2:DisassociateSubnetCidrBlock",
                 "ec2:AssociateRouteTable",
@@ -80,6 +99,8 @@ impl Kind for Subnet {
                 tables.iter().flat_map(|table| table.associations()).find(|link| link.subnet_id == subnet.subnet_id);
             let whole = vpcs.iter().find(|vpc| vpc.vpc_id == subnet.vpc_id).and_then(|vpc| ipv6::of_vpc(vpc)?.1);
             let (ipv6_association, part) = ipv6::of_subnet(subnet).unzip();
+            // With DNS64, names resolve to IPv6 addresses that no route of the cluster leads to.
+            let has_dns64 = subnet.enable_dns64 == Some(true);
             ec2::seen(subnet.tags(), query, |tags| Self {
                 ipv6_number: text(whole.zip(part).and_then(|(whole, part)| ipv6::number(whole, part))),
                 ipv6_cidr: text(part.map(|range| range.to_string())),
@@ -89,6 +110,8 @@ impl Kind for Subnet {
                 cidr: text(subnet.cidr_block()),
                 zone: text(subnet.availability_zone()),
                 route_table: text(link.and_then(|link| link.route_table_id())),
+                assigns_public_ips: Some(subnet.map_public_ip_on_launch == Some(true)),
+                non_default_settings: non_default::among([("EnableDns64", has_dns64.to_string(), "false")]),
                 tags,
                 association: text(link.and_then(|link| link.route_table_association_id())),
                 vpc_range: text(vpc_range(&vpcs, subnet)),
@@ -105,6 +128,7 @@ impl Kind for Subnet {
             route_table: String::new(),
             ipv6_number: String::new(),
             ipv6_cidr: String::new(),
+            assigns_public_ips: Some(false),
             ..self.clone()
         })
     }
@@ -119,6 +143,7 @@ impl Kind for Subnet {
                 _ = aws.ec2.replace_route_table_association().association_id(link).route_table_id(table).send().await?
             }
         }
+        self.update_attributes(aws, old).await?;
         self.update_ipv6(aws, old).await?;
         ec2::retag(aws, &old.id, &old.tags, &self.tags, job).await
     }

@@ -5,6 +5,7 @@ pub mod encryption;
 pub mod folder;
 pub mod managed_file;
 pub mod object;
+mod public_access;
 pub mod published_file;
 pub mod tenant;
 

@@ -2,10 +2,11 @@ use aws_sdk_s3::types::ObjectCannedAcl;
 
 use super::encryption::Encryption;
 use super::object::{CLAIM, tagging};
+use super::public_access::{self, BucketAccess};
 use crate::cloud::aws::kind::prelude::*;
 use crate::resource::FaultClass;
 
-/// Metadata that holds `public`, since reading an ACL needs another call and another right.
+/// Metadata that holds `public` as it was written. It stands where the permissions to read the ACL are lacking.
 const PUBLIC: &str = "prov-public";
 
 fields! {
@@ -19,11 +20,17 @@ fields! {
         public: bool,
         /// Where its readers expect the bucket to be. A bucket elsewhere stops the run.
         region: String => unread,
+        warning: String => output warning,
     }
 }
 
-async fn read(aws: &Aws, task: PublishedFile, cluster: &str) -> Outcome<Option<Seen<PublishedFile>>> {
-    let PublishedFile { bucket, path, region, .. } = task;
+async fn read(
+    aws: &Aws,
+    task: PublishedFile,
+    access: &BucketAccess,
+    cluster: &str,
+) -> Outcome<Option<Seen<PublishedFile>>> {
+    let PublishedFile { bucket, path, region, public, .. } = task;
     let Some(client) = aws.s3_if_exists(&bucket).await? else { return Ok(None) };
     let actual = text(client.config().region());
     if !region.is_empty() && region != actual {
@@ -40,18 +47,45 @@ async fn read(aws: &Aws, task: PublishedFile, cluster: &str) -> Outcome<Option<S
     };
     let metadata = answer.metadata.unwrap_or_default();
     let broken = |error| Fault::new(FaultClass::Transient, format!("s3:GetObject: {error}"));
-    let file = PublishedFile {
+    let mut file = PublishedFile {
         id: format!("s3://{bucket}/{path}"),
         text: String::from_utf8_lossy(&answer.body.collect().await.map_err(broken)?.to_vec()).into_owned(),
         public: metadata.get(PUBLIC).is_some_and(|value| value == "true"),
         bucket,
         path,
         region,
+        warning: String::new(),
     };
+    if public && file.public {
+        file.verify_public(&client, access).await?;
+    }
     Ok(Some(Seen::new(Ownership::from_claim(metadata.get(CLAIM).map(String::as_str), cluster), file)))
 }
 
 impl PublishedFile {
+    /// Finds out whether a file that was written as public still is.
+    async fn verify_public(&mut self, client: &aws_sdk_s3::Client, access: &BucketAccess) -> Outcome {
+        let bucket = &self.bucket;
+        match access.obstacle(client, bucket, &self.path).await {
+            Ok(None) => {}
+            Ok(Some(public_access::Obstacle::PrivateAcl)) => self.public = false,
+            Ok(Some(public_access::Obstacle::Blocked)) => {
+                self.public = false;
+                self.warning = format!(
+                    "Block Public Access on s3://{bucket} hides the files that must be public; its owner must lift that"
+                );
+            }
+            Err(fault) if fault.class == FaultClass::Denied => {
+                self.warning = format!(
+                    "it was not checked whether the files in s3://{bucket} are still public: that needs {}",
+                    public_access::ACTIONS.join(", ")
+                );
+            }
+            Err(fault) => return Err(fault),
+        }
+        Ok(())
+    }
+
     async fn put(&self, client: &aws_sdk_s3::Client, job: &Job<'_>, acl: ObjectCannedAcl) -> Outcome {
         let put = || {
             super::put(client, &self.bucket, &self.path, self.text.as_bytes())
@@ -74,14 +108,14 @@ impl Kind for PublishedFile {
     fn schema() -> Schema {
         Schema {
             marking: Marking::Claim,
-            read_actions: &["s3:ListBucket", "s3:GetObject"],
-            write_actions: &[
-                "s3:PutObject",
-                "s3:PutObjectAcl",
-                "s3:PutObjectTagging",
-                "s3:DeleteObject",
+            read_actions: &[
+                "s3:ListBucket",
+                "s3:GetObject",
+                "s3:GetObjectAcl",
+                "s3:GetBucketPublicAccessBlock",
                 "s3:GetBucketPolicyStatus",
             ],
+            write_actions: &["s3:PutObject", "s3:PutObjectAcl", "s3:PutObjectTagging", "s3:DeleteObject"],
             ..Self::base("s3", Phase::Cluster)
         }
     }
@@ -92,7 +126,12 @@ impl Kind for PublishedFile {
         // The state store names the same files again, after the tasks.
         tasks.sort_by(|a, b| (&a.bucket, &a.path).cmp(&(&b.bucket, &b.path)));
         tasks.dedup_by(|a, b| (&a.bucket, &a.path) == (&b.bucket, &b.path));
-        let reads = tasks.into_iter().map(|task| read(aws, task, &query.cluster));
+        let buckets: Vec<_> =
+            tasks.chunk_by(|a, b| a.bucket == b.bucket).map(|files| (files, BucketAccess::default())).collect();
+        let mut reads = Vec::new();
+        for (files, access) in &buckets {
+            reads.extend(files.iter().map(|task| read(aws, task.clone(), access, &query.cluster)));
+        }
         Ok(try_join_all(reads).await?.into_iter().flatten().collect())
     }
 
@@ -110,8 +149,7 @@ impl Kind for PublishedFile {
                 }
                 other => return other,
             };
-            let status = client.get_bucket_policy_status().bucket(&self.bucket).send().await.or_absent()?;
-            if status.and_then(|answer| answer.policy_status?.is_public) != Some(true) {
+            if !public_access::has_public_policy(&client, &self.bucket).await? {
                 let advice = "let the bucket take public ACLs, or give it a policy that lets anyone read the file";
                 return Err(Fault { message: format!("{}; {advice}", refusal.message), ..refusal });
             }

@@ -102,7 +102,8 @@ fn launch_template(template: &Subject<'_>) -> Vec<Block> {
     let interface = switch(interface, spec, "associate_public_ip_address", "public_ip").copy(spec, "security_groups");
     let interface =
         interface.set("ipv6_address_count", if template.get("ipv6").is_empty() { Value::Null } else { Value::Int(1) });
-    let metadata = Block::new("metadata_options").set("http_endpoint", "enabled");
+    let endpoint = if template.get("metadata_disabled").is_empty() { "enabled" } else { "disabled" };
+    let metadata = Block::new("metadata_options").set("http_endpoint", endpoint);
     let spot = part("spot_options", "max_price");
     let tags = ["instance", "volume", "network-interface"].map(|launched| {
         let tags = template.mark.launched_tags(&template.texts("instance_tags"));

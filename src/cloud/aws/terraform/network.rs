@@ -105,7 +105,8 @@ fn ipv6_range(subnet: &Subject<'_>) -> Value {
 }
 
 fn subnet(subnet: &Subject<'_>) -> Vec<Block> {
-    let own = subnet.resource("vpc_id=vpc cidr_block=cidr availability_zone=zone");
+    let own =
+        subnet.resource("vpc_id=vpc cidr_block=cidr availability_zone=zone map_public_ip_on_launch=assigns_public_ips");
     let own = own.set("ipv6_cidr_block", ipv6_range(subnet)).set("tags", subnet.tags());
     let link = subnet.companion("aws_route_table_association", "table").set("subnet_id", subnet.own("id"));
     let link = subnet.spec.get("route_table").map(|table| link.set("route_table_id", table));

@@ -155,10 +155,10 @@ fn target_group(group: &Subject<'_>) -> Vec<Block> {
         .set("timeout", Value::Int(crate::cloud::aws::balancing::target_group::health_timeout(interval).into()))
         .copy(
             &group.spec,
-            "interval=health_interval healthy_threshold=health_threshold unhealthy_threshold=health_threshold",
+            "interval=health_interval healthy_threshold=health_threshold unhealthy_threshold=health_threshold port=health_port",
         );
     let block = group
-        .resource("name vpc_id=vpc protocol port")
+        .resource("name vpc_id=vpc protocol port proxy_protocol_v2=proxy_protocol")
         .set("deregistration_delay", group.spec.get("deregistration_delay").unwrap_or(&Value::Int(0)))
         .set("preserve_client_ip", !group.get("preserve_client_ip").is_empty());
     vec![block.set("tags", group.tags()).nest([check])]
@@ -172,9 +172,10 @@ fn claim_record(subject: &Subject<'_>, name: &str) -> Block {
 
 fn record(record: &Subject<'_>) -> Vec<Block> {
     let own = record.resource("zone_id=zone name").set("type", "A");
+    let ttl = record.spec.get("ttl").cloned().unwrap_or(Value::Int(dns::record::TTL.into()));
     let own = match Block::new("alias").copy(&record.spec, "name=alias zone_id=alias_zone").unless_empty() {
         Some(alias) => own.nest([alias.set("evaluate_target_health", false)]),
-        None => own.set("ttl", Value::Int(dns::record::TTL)).copy(&record.spec, "records=addresses"),
+        None => own.set("ttl", ttl).copy(&record.spec, "records=addresses"),
     };
     vec![own, claim_record(record, record.text("name"))]
 }

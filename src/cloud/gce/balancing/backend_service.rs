@@ -1,6 +1,7 @@
 use super::scheme;
 use crate::cloud::gce::kind::check_name;
 use crate::cloud::gce::kind::prelude::*;
+use crate::cloud::non_default::{self, NonDefault};
 
 /// A backend is the plain group that a managed group keeps under its own name.
 pub const MANAGED: &str = "/instanceGroupManagers/";
@@ -13,10 +14,13 @@ fields! {
         internal: bool => replace,
         health_check: String => required refers(&["gce.health_check"]),
         groups: Vec<String> => set refers(&["gce.group"]),
+        non_default_settings: NonDefault,
     }
 }
 
 fn read(service: &Json) -> BackendService {
+    // Such a backend gets no traffic while another is healthy.
+    let has_failover = service["backends"].list().iter().any(|backend| backend["failover"] == true);
     BackendService {
         id: service["selfLink"].path(),
         name: service["name"].text(),
@@ -27,6 +31,10 @@ fn read(service: &Json) -> BackendService {
             .iter()
             .map(|backend| backend["group"].path().replace(PLAIN, MANAGED))
             .collect(),
+        non_default_settings: non_default::among([
+            ("protocol", service["protocol"].text(), "TCP"),
+            ("backends.failover", has_failover.to_string(), "false"),
+        ]),
     }
 }
 
@@ -52,7 +60,7 @@ impl Kind for BackendService {
     fn schema() -> Schema {
         Schema {
             exclusive: true,
-            check: check_name,
+            check: |spec| check_name(spec).and(non_default::check(spec)),
             kops_types: &["BackendService"],
             read_actions: &["compute.regionBackendServices.list", "compute.regionBackendServices.get"],
             write_actions: &[

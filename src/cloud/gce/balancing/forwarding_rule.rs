@@ -1,6 +1,7 @@
 use super::scheme;
 use crate::cloud::gce::kind::check_name;
 use crate::cloud::gce::kind::prelude::*;
+use crate::cloud::non_default::{self, NonDefault};
 
 fields! {
     pub struct ForwardingRule {
@@ -11,11 +12,14 @@ fields! {
         backend_service: String => required replace refers(&["gce.backend_service"]),
         /// With one it is internal, and can be reached from every region of the network.
         subnet: String => replace refers(&["gce.subnet"]),
+        non_default_settings: NonDefault,
         labels: Tags => merged,
     }
 }
 
 fn read(rule: &Json) -> ForwardingRule {
+    // Google leaves the flag out when it is off.
+    let is_regional = rule["loadBalancingScheme"] == scheme(true) && rule["allowGlobalAccess"] != true;
     ForwardingRule {
         id: rule["selfLink"].path(),
         name: rule["name"].text(),
@@ -23,6 +27,7 @@ fn read(rule: &Json) -> ForwardingRule {
         port: rule["ports"][0].number(),
         backend_service: rule["backendService"].path(),
         subnet: rule["subnetwork"].path(),
+        non_default_settings: non_default::among([("allowGlobalAccess", (!is_regional).to_string(), "true")]),
         labels: rule["labels"].labels(),
     }
 }
@@ -33,12 +38,13 @@ impl Kind for ForwardingRule {
 
     fn schema() -> Schema {
         Schema {
-            check: check_name,
+            check: |spec| check_name(spec).and(non_default::check(spec)),
             kops_types: &["ForwardingRule"],
             read_actions: &["compute.forwardingRules.list", "compute.forwardingRules.get"],
             write_actions: &[
                 "compute.forwardingRules.create",
                 "compute.forwardingRules.setLabels",
+                "compute.forwardingRules.update",
                 "compute.forwardingRules.delete",
                 "compute.addresses.use",
                 "compute.addresses.useInternal",
@@ -76,6 +82,10 @@ impl Kind for ForwardingRule {
     }
 
     async fn update(&self, gce: &Gce, old: &Self, job: &Job<'_>) -> Outcome {
+        if !old.non_default_settings.is_empty() {
+            let body = json!({"allowGlobalAccess": true, "fingerprint": gce.fetch(&old.id).await?["fingerprint"]});
+            gce.operate(&old.id, Api::Compute.patch(&old.id, body)).await?;
+        }
         gce.relabel(&old.id, &old.labels, &self.labels, job).await
     }
 }

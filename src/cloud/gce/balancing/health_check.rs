@@ -1,5 +1,8 @@
+use reqwest::Method;
+
 use crate::cloud::gce::kind::check_name;
 use crate::cloud::gce::kind::prelude::*;
+use crate::cloud::non_default::{self, NonDefault, presence};
 
 fields! {
     /// A machine is healthy while it takes TCP connections.
@@ -9,21 +12,34 @@ fields! {
         port: i32 => required,
         /// In seconds. It is the timeout too.
         interval: i32 => required,
+        non_default_settings: NonDefault,
     }
 }
 
 fn read(check: &Json) -> HealthCheck {
+    let tcp = &check["tcpHealthCheck"];
+    let interval = check["checkIntervalSec"].scalar();
     HealthCheck {
         id: check["selfLink"].path(),
         name: check["name"].text(),
-        port: check["tcpHealthCheck"]["port"].number(),
+        port: tcp["port"].number(),
         interval: check["checkIntervalSec"].number(),
+        non_default_settings: non_default::among([
+            ("type", check["type"].text(), "TCP"),
+            ("timeoutSec", check["timeoutSec"].scalar(), interval.as_str()),
+            ("healthyThreshold", check["healthyThreshold"].scalar(), "2"),
+            ("unhealthyThreshold", check["unhealthyThreshold"].scalar(), "2"),
+            ("tcpHealthCheck.proxyHeader", tcp["proxyHeader"].text(), "NONE"),
+            ("tcpHealthCheck.request", presence(!tcp["request"].text().is_empty()), ""),
+            ("tcpHealthCheck.response", presence(!tcp["response"].text().is_empty()), ""),
+        ]),
     }
 }
 
 impl HealthCheck {
     fn body(&self, job: &Job<'_>) -> Json {
         json!({
+            "name": self.name,
             "description": job.description(),
             "type": "TCP",
             "tcpHealthCheck": {"port": self.port},
@@ -40,7 +56,7 @@ impl Kind for HealthCheck {
     fn schema() -> Schema {
         Schema {
             exclusive: true,
-            check: check_name,
+            check: |spec| check_name(spec).and(non_default::check(spec)),
             kops_types: &["HealthCheck"],
             read_actions: &["compute.regionHealthChecks.list", "compute.regionHealthChecks.get"],
             write_actions: &[
@@ -65,7 +81,8 @@ impl Kind for HealthCheck {
         Ok(read(&gce.insert(&self.path(gce), self.body(job)).await?))
     }
 
+    /// Unlike a patch, this puts all that the body leaves out back to its default.
     async fn update(&self, gce: &Gce, old: &Self, job: &Job<'_>) -> Outcome {
-        gce.operate(&old.id, Api::Compute.patch(&old.id, self.body(job))).await
+        gce.operate(&old.id, Api::Compute.call(Method::PUT, &old.id).json(self.body(job))).await
     }
 }

@@ -6,7 +6,13 @@ use super::manager::{Instances, Manager, Note, Slot, launched};
 use crate::cloud::gce::kind::check_name;
 use crate::cloud::gce::kind::prelude::*;
 use crate::cloud::gce::network::router::{self, Router};
+use crate::cloud::non_default::{self, NonDefault};
 use crate::value::{Map, Value, field};
+
+/// With `PROACTIVE`, Google would replace every machine undrained as soon as the template changes.
+const UPDATE_TYPE: &str = "updatePolicy.type";
+const ON_FAILURE: &str = "instanceLifecyclePolicy.defaultActionOnFailure";
+const AUTOHEALING: &str = "autoHealingPolicies.healthCheck";
 
 fields! {
     /// A managed instance group in one zone. With an address it is a slot: a stateful group of one machine.
@@ -25,6 +31,7 @@ fields! {
         public_address: String => refers(&["gce.address"]),
         /// By device name.
         disks: BTreeMap<String, String> => refers(&["gce.disk"]),
+        non_default_settings: NonDefault,
         instances: Vec<String> => output,
         /// What its running machines use, which its template may no longer name.
         held: Vec<String> => output refers(&["gce.address", "gce.disk", "gce.service_account", "gce.router"]),
@@ -38,6 +45,14 @@ fn needs(instance: &Json, routers: &[Json]) -> Vec<String> {
     let serving = routers.iter().filter(|router| is_private && router::nat_subnets(router).contains(&subnet));
     let account = instance["serviceAccounts"][0]["email"].text();
     serving.map(|router| router["selfLink"].path()).chain([account]).collect()
+}
+
+fn non_default_settings(group: &Json) -> NonDefault {
+    non_default::among([
+        (UPDATE_TYPE, group["updatePolicy"]["type"].text(), "OPPORTUNISTIC"),
+        (ON_FAILURE, group["instanceLifecyclePolicy"]["defaultActionOnFailure"].text(), "REPAIR"),
+        (AUTOHEALING, group["autoHealingPolicies"][0]["healthCheck"].name(), ""),
+    ])
 }
 
 /// A group outside its bounds shows its size as the bound, so that the plan brings it back.
@@ -61,6 +76,7 @@ fn read(manager: &Manager, instances: &Instances, routers: &[Json]) -> Group {
         address,
         public_address,
         disks,
+        non_default_settings: non_default_settings(&manager.resource),
         instances: manager.staying().collect(),
         held: Vec::from_iter(held),
     }
@@ -74,7 +90,7 @@ fn check(spec: &Map) -> Result<(), String> {
         _ if min < 0 || min > max => Err(format!("its sizes cannot be {min} to {max}")),
         _ if is_slot && max > 1 => Err("a group with an `address` holds one machine".into()),
         _ if keeps_state && !is_slot => Err("`disks` and `public_address` need an `address`".into()),
-        _ => check_name(spec),
+        _ => check_name(spec).and(non_default::check(spec)),
     }
 }
 
@@ -189,11 +205,15 @@ impl Kind for Group {
     async fn update(&self, gce: &Gce, old: &Self, job: &Job<'_>) -> Outcome {
         let mut manager = Manager::read(gce, &old.id).await?;
         let note = Note { detached: manager.note.detached.clone(), owed: manager.note.owed, ..self.note() };
-        if job.remark || note != manager.note || self.template != old.template {
+        let drifted = non_default_settings(&manager.resource);
+        if job.remark || note != manager.note || self.template != old.template || !drifted.is_empty() {
             let body = json!({
                 "description": note.after(&job.description()),
                 "instanceTemplate": self.template,
                 "versions": [{"instanceTemplate": self.template}],
+                "updatePolicy": drifted.get(UPDATE_TYPE).map(|_| json!({"type": "OPPORTUNISTIC"})),
+                "instanceLifecyclePolicy": drifted.get(ON_FAILURE).map(|_| json!({"defaultActionOnFailure": "REPAIR"})),
+                "autoHealingPolicies": drifted.get(AUTOHEALING).map(|_| json!([{}])),
             });
             manager.patch(gce, body).await?;
             manager = Manager::read(gce, &old.id).await?;

@@ -1,4 +1,5 @@
 use crate::cloud::gce::kind::prelude::*;
+use crate::cloud::images::wrong_architecture;
 
 fields! {
     /// An image or a family of them. A family stays one in the template, so its new images outdate no machine.
@@ -8,6 +9,8 @@ fields! {
         name: String => required key,
         /// `X86_64` or `ARM64`. An image that does not say fits both.
         architecture: String => key,
+        /// The instance group that errors name.
+        group: String => unread,
     }
 }
 
@@ -28,7 +31,7 @@ impl Kind for Image {
         for task in Self::tasks(query) {
             let (project, name) = task.name.split_once('/').unwrap_or((&gce.project, &task.name));
             let image = Self { id: format!("projects/{project}/global/images/{name}"), ..task.clone() };
-            if found.iter().any(|(_, known)| *known == image) {
+            if found.iter().any(|(_, known)| known.name == image.name && known.architecture == image.architecture) {
                 continue;
             }
             let Some(answer) = gce.fetch(&image.id).await.or_absent()? else { continue };
@@ -36,9 +39,12 @@ impl Kind for Image {
             if ["OBSOLETE", "DELETED"].contains(&&*answer["deprecated"]["state"].text()) {
                 continue;
             }
-            if ["", "ARCHITECTURE_UNSPECIFIED", &task.architecture].contains(&&*answer["architecture"].text()) {
-                found.push((Ownership::Unmarked, image));
+            let built_for = answer["architecture"].text();
+            let fits_any = task.architecture.is_empty() || ["", "ARCHITECTURE_UNSPECIFIED"].contains(&&*built_for);
+            if !fits_any && built_for != task.architecture {
+                return Err(wrong_architecture(&task.name, &built_for, &task.architecture, &task.group));
             }
+            found.push((Ownership::Unmarked, image));
         }
         Ok(found)
     }

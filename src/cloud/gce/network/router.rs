@@ -1,8 +1,10 @@
 use crate::cloud::gce::kind::check_name;
 use crate::cloud::gce::kind::prelude::*;
+use crate::cloud::non_default::{self, NonDefault};
 use crate::value::{Map, field};
 
 pub const NAT_NAME: &str = "prov";
+const ALL_RANGES: &str = "ALL_IP_RANGES";
 
 fields! {
     /// A router whose one job is a Cloud NAT, on addresses that Google chooses.
@@ -12,12 +14,16 @@ fields! {
         name: String => required key replace,
         network: String => required replace refers(&["gce.network"]),
         nat_subnets: Vec<String> => required set refers(&["gce.subnet"]),
+        non_default_settings: NonDefault,
     }
 }
 
+fn served(router: &Json) -> impl Iterator<Item = &Json> {
+    router["nats"].list().iter().flat_map(|nat| nat["subnetworks"].list())
+}
+
 pub fn nat_subnets(router: &Json) -> Vec<String> {
-    let subnets = router["nats"].list().iter().flat_map(|nat| nat["subnetworks"].list());
-    subnets.map(|subnet| subnet["name"].path()).collect()
+    served(router).map(|subnet| subnet["name"].path()).collect()
 }
 
 fn caution(found: &Map, spec: &Map) -> Option<String> {
@@ -28,11 +34,13 @@ fn caution(found: &Map, spec: &Map) -> Option<String> {
 
 fn read(router: &Json) -> Router {
     let id = router["selfLink"].path();
+    let ranges = |subnet: &Json| ("sourceIpRangesToNat", subnet["sourceIpRangesToNat"].texts().join(","), ALL_RANGES);
     Router {
         project: project_of(&id),
         name: router["name"].text(),
         network: router["network"].path(),
         nat_subnets: nat_subnets(router),
+        non_default_settings: non_default::among(served(router).map(ranges)),
         id,
     }
 }
@@ -43,7 +51,7 @@ impl Router {
     }
 
     fn body(&self, job: &Job<'_>) -> Json {
-        let subnets = self.nat_subnets.iter().map(|id| json!({"name": id, "sourceIpRangesToNat": ["ALL_IP_RANGES"]}));
+        let subnets = self.nat_subnets.iter().map(|id| json!({"name": id, "sourceIpRangesToNat": [ALL_RANGES]}));
         let nat = json!({
             "name": NAT_NAME,
             "natIpAllocateOption": "AUTO_ONLY",
@@ -60,7 +68,7 @@ impl Kind for Router {
 
     fn schema() -> Schema {
         Schema {
-            check: check_name,
+            check: |spec| check_name(spec).and(non_default::check(spec)),
             caution,
             kops_types: &["Router"],
             read_actions: &["compute.routers.list", "compute.routers.get"],

@@ -1,6 +1,7 @@
 use super::tenant::survey;
 use super::{listing, object_path};
 use crate::cloud::gce::kind::prelude::*;
+use crate::cloud::non_default::{self, NonDefault};
 use crate::cloud::tenants::Tenants;
 
 fields! {
@@ -9,6 +10,7 @@ fields! {
     pub struct Bucket {
         id: String => output,
         name: String => required key locator replace max(63),
+        non_default_settings: NonDefault,
         labels: Tags => merged,
         /// Whether access is given by bindings alone, and not by ACLs.
         uniform: bool => output,
@@ -24,13 +26,29 @@ pub fn is_uniform(bucket: &Json) -> bool {
     bucket["iamConfiguration"]["uniformBucketLevelAccess"]["enabled"] == true
 }
 
+fn access_settings() -> Json {
+    json!({"uniformBucketLevelAccess": {"enabled": true}, "publicAccessPrevention": "enforced"})
+}
+
 fn read(bucket: &Json) -> Bucket {
     let name = bucket["name"].text();
     let uniform = is_uniform(bucket);
     let warning = (!uniform).then(|| {
         format!("gs://{name} has ACLs, so a machine that may write there can overwrite and delete all of it; turn on uniform access")
     });
-    Bucket { id: name.clone(), name, labels: bucket["labels"].labels(), uniform, warning: warning.unwrap_or_default() }
+    let access = &bucket["iamConfiguration"];
+    let non_default_settings = non_default::among([
+        ("publicAccessPrevention", access["publicAccessPrevention"].text(), "enforced"),
+        ("uniformBucketLevelAccess", access["uniformBucketLevelAccess"]["enabled"].scalar(), "true"),
+    ]);
+    Bucket {
+        id: name.clone(),
+        name,
+        non_default_settings,
+        labels: bucket["labels"].labels(),
+        uniform,
+        warning: warning.unwrap_or_default(),
+    }
 }
 
 #[async_trait]
@@ -40,6 +58,7 @@ impl Kind for Bucket {
     fn schema() -> Schema {
         Schema {
             holds_data: true,
+            check: non_default::check,
             read_actions: &["storage.buckets.get"],
             write_actions: &[
                 "storage.buckets.create",
@@ -65,7 +84,7 @@ impl Kind for Bucket {
             "name": self.name,
             "location": gce.region,
             "labels": marks::labels(job.mark, &self.labels),
-            "iamConfiguration": {"uniformBucketLevelAccess": {"enabled": true}, "publicAccessPrevention": "enforced"},
+            "iamConfiguration": access_settings(),
         });
         Ok(read(&gce.send(Api::Storage.post("b", body).with("project", &gce.project)).await?))
     }
@@ -78,8 +97,12 @@ impl Kind for Bucket {
         labels.extend(
             marks::relabelled(&current, &old.labels, &self.labels, job.mark).into_iter().map(|(k, v)| (k, v.into())),
         );
+        let mut body = json!({"labels": labels});
+        if !old.non_default_settings.is_empty() {
+            body["iamConfiguration"] = access_settings();
+        }
         let call = Api::Storage.call(reqwest::Method::PATCH, format!("b/{}", self.name));
-        let call = call.body("application/json".into(), json!({"labels": labels}).to_string().into_bytes());
+        let call = call.body("application/json".into(), body.to_string().into_bytes());
         gce.send(call.with("ifMetagenerationMatch", current["metageneration"].text())).await.map(drop)
     }
 

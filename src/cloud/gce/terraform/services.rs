@@ -48,16 +48,14 @@ fn account(account: &Subject<'_>) -> Vec<Block> {
 
 fn record(record: &Subject<'_>) -> Vec<Block> {
     let set = |block: Block, name: String, sort: &str| {
-        block
-            .copy(&record.spec, "managed_zone=zone")
-            .set("name", name)
-            .set("type", sort)
-            .set("ttl", Value::Int(TTL.into()))
+        block.copy(&record.spec, "managed_zone=zone").set("name", name).set("type", sort)
     };
+    let usual_ttl = Value::Int(TTL.into());
+    let ttl = record.spec.get("ttl").unwrap_or(&usual_ttl);
     let claim = set(record.companion("google_dns_record_set", "claim"), claim_name(record.text("name")), "TXT");
     vec![
-        set(record.resource("rrdatas=addresses"), format!("{}.", record.text("name")), "A"),
-        claim.set("rrdatas", vec![Value::from(format!("\"{}\"", record.mark.claim()))]),
+        set(record.resource("rrdatas=addresses"), format!("{}.", record.text("name")), "A").set("ttl", ttl),
+        claim.set("ttl", &usual_ttl).set("rrdatas", vec![Value::from(format!("\"{}\"", record.mark.claim()))]),
     ]
 }
 
