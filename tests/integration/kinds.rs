@@ -29,8 +29,6 @@ const FORGOTTEN: &[(&str, &str)] = &[
 
 /// Permissions that AWS checks during another call.
 const IMPLIED: &[&str] = &["iam:PassRole", "ec2:RunInstances", "s3:PutObjectAcl", "s3:PutObjectTagging"];
-/// The field that only drift fills.
-const NON_DEFAULT: &str = "non_default_settings";
 
 /// Lets one operation call at a time, so that each call can be held against its kind.
 struct Audited<'a> {
@@ -364,12 +362,7 @@ pub fn hold_to_the_rules(world: &World, cloud: Box<dyn Cloud>, catalog: &Catalog
             let changed: BTreeSet<&str> = changes.keys().flat_map(|names| names.as_str().unwrap().split('+')).collect();
             assert_eq!(
                 changed,
-                schema
-                    .fields
-                    .iter()
-                    .filter(|field| !field.output && field.name != NON_DEFAULT)
-                    .map(|field| field.name)
-                    .collect(),
+                schema.fields.iter().filter(|field| !field.output).map(|field| field.name).collect(),
                 "{task}"
             );
             for (names, value) in &changes {

@@ -5,8 +5,10 @@ use std::collections::BTreeSet;
 use prov::plan::{Action, Goal, Plan, Step};
 use prov::value::field;
 
-use super::{Bench, NON_DEFAULT, fixture};
+use super::{Bench, fixture};
 use crate::support::*;
+
+const NON_DEFAULT: &str = "non_default_settings";
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]

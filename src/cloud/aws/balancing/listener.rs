@@ -18,7 +18,7 @@ fields! {
         /// With one, the listener ends TLS. Without, it passes TCP through.
         certificate: String,
         tls_policy: String => optional,
-        non_default_settings: NonDefault,
+        non_default_settings: NonDefault => watched,
         tags: Tags => merged,
     }
 }
@@ -97,7 +97,6 @@ impl Kind for Listener {
     fn schema() -> Schema {
         Schema {
             parent: Some("load_balancer"),
-            check: non_default::check,
             overlaps: Some(holds_target_group),
             kops_types: &["NetworkLoadBalancerListener"],
             read_actions: &[

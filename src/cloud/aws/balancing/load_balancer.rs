@@ -29,7 +29,7 @@ fields! {
         cross_zone: bool,
         log_bucket: String,
         log_prefix: String,
-        non_default_settings: NonDefault,
+        non_default_settings: NonDefault => watched,
         tags: Tags => merged,
         dns_name: String => output,
         dns_zone: String => output,
@@ -88,7 +88,6 @@ impl Kind for LoadBalancer {
     fn schema() -> Schema {
         Schema {
             slow: |_| true,
-            check: non_default::check,
             check_update: placement::check_update,
             caution: placement::caution,
             kops_types: &["NetworkLoadBalancer"],

@@ -31,7 +31,7 @@ fields! {
         health_port: i32,
         /// Starts each connection with a header that names the client, which the targets must expect.
         proxy_protocol: bool,
-        non_default_settings: NonDefault,
+        non_default_settings: NonDefault => watched,
         tags: Tags => merged,
     }
 }
@@ -108,7 +108,6 @@ impl Kind for TargetGroup {
     fn schema() -> Schema {
         Schema {
             exclusive: true,
-            check: non_default::check,
             kops_types: &["TargetGroup"],
             read_actions: &[
                 "ec2:DescribeVpcs",

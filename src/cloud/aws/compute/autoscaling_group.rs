@@ -42,7 +42,7 @@ fields! {
         metrics: Vec<String> => merged,
         hooks: Vec<Hook> => merged,
         warm_pool: Option<WarmPool>,
-        non_default_settings: NonDefault,
+        non_default_settings: NonDefault => watched,
         tags: Tags => merged,
         /// Whether machines get prov's notes on the group too, which take room from labels.
         passes_notes_on: bool,
@@ -82,7 +82,7 @@ fn check(spec: &Map) -> Result<(), String> {
     if compare::record(&AutoscalingGroup::fields(), spec).encode().len() > TAG_VALUE_LIMIT {
         return Err("it has more than 64 tags, metrics, balancers and suspended processes together; use fewer".into());
     }
-    non_default::check(spec)
+    Ok(())
 }
 
 /// A plan compares only those suspended processes that the ownership tags record as prov's. This adds the vital ones to

@@ -7,7 +7,7 @@ use aws_sdk_ec2::types::{self, ResourceType};
 use super::template_data;
 use crate::cloud::aws::kind::{from_map, prelude::*};
 use crate::cloud::aws::{ec2, karpenter};
-use crate::cloud::non_default::{self, NonDefault};
+use crate::cloud::non_default::NonDefault;
 use crate::names::short_hash;
 use crate::resource::{FaultClass, compare};
 use crate::value::{Map, Value};
@@ -45,7 +45,7 @@ fields! {
         max_price: String,
         /// For instances, their disks and their interfaces.
         instance_tags: Tags,
-        non_default_settings: NonDefault,
+        non_default_settings: NonDefault => watched,
         tags: Tags => merged,
     }
 }
@@ -80,7 +80,7 @@ fn check(spec: &Map) -> Result<(), String> {
             "its user data has {size} bytes, and EC2 allows {USER_DATA_LIMIT}; shorten `additionalUserData`{advice}"
         ));
     }
-    non_default::check(spec)
+    Ok(())
 }
 
 async fn templates(aws: &Aws, filter: types::Filter) -> Outcome<Vec<types::LaunchTemplate>> {

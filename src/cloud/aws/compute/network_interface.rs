@@ -10,7 +10,7 @@ fields! {
         id: String => output,
         subnet: String => required replace refers(&["aws.subnet"]),
         security_groups: Vec<String> => required set refers(&["aws.security_group"]),
-        non_default_settings: NonDefault,
+        non_default_settings: NonDefault => watched,
         tags: Tags => merged,
         private_ip: String => output,
         instance: String => output,
@@ -25,7 +25,6 @@ impl Kind for NetworkInterface {
     fn schema() -> Schema {
         Schema {
             exclusive: true,
-            check: non_default::check,
             read_actions: &["ec2:DescribeNetworkInterfaces"],
             write_actions: &[
                 "ec2:CreateNetworkInterface",

@@ -25,7 +25,7 @@ fields! {
         /// When left out, the account's default decides.
         encrypted: Option<bool> => optional replace,
         kms_key: String => replace,
-        non_default_settings: NonDefault,
+        non_default_settings: NonDefault => watched,
         tags: Tags => merged,
         instance: String => output,
         device: String => output,
@@ -99,7 +99,6 @@ impl Kind for Volume {
             can_release: true,
             holds_data: true,
             exclusive: true,
-            check: non_default::check,
             // EC2 accepts a key that it cannot use, and drops the volume later.
             slow: |spec| spec.contains_key("kms_key"),
             kops_types: &["EBSVolume"],

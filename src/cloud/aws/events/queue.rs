@@ -19,7 +19,7 @@ fields! {
         /// How long a message is kept, in seconds.
         retention: i32 => required,
         policy: Value => policy,
-        non_default_settings: NonDefault,
+        non_default_settings: NonDefault => watched,
         tags: Tags => merged,
         url: String => output,
     }
@@ -59,7 +59,6 @@ impl Kind for Queue {
 
     fn schema() -> Schema {
         Schema {
-            check: non_default::check,
             kops_types: &["SQS"],
             read_actions: &["sqs:GetQueueUrl", "sqs:GetQueueAttributes", "sqs:ListQueueTags"],
             write_actions: &[

@@ -19,7 +19,7 @@ fields! {
         disabled: bool,
         /// An ARN.
         target: String => required,
-        non_default_settings: NonDefault,
+        non_default_settings: NonDefault => watched,
         tags: Tags => merged,
         arn: String => output,
     }
@@ -83,7 +83,6 @@ impl Kind for EventRule {
 
     fn schema() -> Schema {
         Schema {
-            check: non_default::check,
             kops_types: &["EventBridgeRule", "EventBridgeTarget"],
             read_actions: &["events:DescribeRule", "events:ListTargetsByRule", "events:ListTagsForResource"],
             write_actions: &[

@@ -19,7 +19,7 @@ fields! {
         ipv6_cidr: String => optional,
         /// Whether an instance gets a public IPv4 address unless its launch says otherwise.
         assigns_public_ips: Option<bool> => optional,
-        non_default_settings: NonDefault,
+        non_default_settings: NonDefault => watched,
         tags: Tags => merged,
         ipv6_association: String => output,
         association: String => output,
@@ -72,7 +72,6 @@ impl Kind for Subnet {
         Schema {
             can_release: true,
             exclusive: true,
-            check: non_default::check,
             overlaps: Some(super::ranges_overlap),
             kops_types: &["Subnet", "RouteTableAssociation"],
             read_actions: &["ec2:DescribeVpcs", "ec2:DescribeSubnets", "ec2:DescribeRouteTables"],

@@ -51,6 +51,8 @@ pub enum When {
 /// An action without its service, and the changes of which any one uses it.
 pub type Use = (&'static str, Certainty, &'static [When]);
 
+/// Strict drift removes what others have added.
+const FOREIGN: When = Changed(crate::resource::FOREIGN);
 const DEFAULTS: When = Changed("non_default_settings");
 
 /// The changes for which UpdateAutoScalingGroup is called. AWS then tries the template with the caller's permissions.
@@ -110,8 +112,8 @@ const ROLE: &[Use] = &[
         Surely,
         &[Loses("policy"), Loses("additional_policy"), Held("policy"), Held("additional_policy")],
     ),
-    ("DeleteRolePolicy", Maybe, &[Deleted]),
-    ("ListRolePolicies", Surely, &[Deleted]),
+    ("DeleteRolePolicy", Maybe, &[Deleted, FOREIGN]),
+    ("DetachRolePolicy", Maybe, &[FOREIGN]),
     ("AttachRolePolicy", Surely, &[Gains("attached_policies")]),
     ("DetachRolePolicy", Surely, &[Loses("attached_policies"), Held("attached_policies")]),
 ];
@@ -121,9 +123,9 @@ const RULES: &[Use] = &[
     // A new group already lets everything out.
     ("AuthorizeSecurityGroupEgress", Maybe, &[GainsRule { egress: true }]),
     ("RevokeSecurityGroupIngress", Surely, &[LosesRule { egress: false }]),
-    ("RevokeSecurityGroupIngress", Maybe, &[Deleted]),
+    ("RevokeSecurityGroupIngress", Maybe, &[Deleted, FOREIGN]),
     ("RevokeSecurityGroupEgress", Surely, &[LosesRule { egress: true }]),
-    ("RevokeSecurityGroupEgress", Maybe, &[Deleted]),
+    ("RevokeSecurityGroupEgress", Maybe, &[Deleted, FOREIGN]),
     ("CreateTags", Surely, &[GainsRule { egress: false }]),
     ("CreateTags", Maybe, &[Written]),
     ("DeleteTags", Maybe, &[Loses("rules"), Deleted]),
@@ -205,7 +207,7 @@ pub fn of_kind(kind: &str) -> &'static [Use] {
         ],
         "aws.oidc_provider" => &[
             ("AddClientIDToOpenIDConnectProvider", Surely, &[Extended("audiences")]),
-            ("RemoveClientIDFromOpenIDConnectProvider", Surely, &[Loses("audiences")]),
+            ("RemoveClientIDFromOpenIDConnectProvider", Surely, &[Loses("audiences"), FOREIGN]),
         ],
         "aws.vpc" => &[
             ("ModifyVpcAttribute", Surely, &[Gains("dns_hostnames"), Changed("dns_hostnames"), Changed("dns_support")]),
@@ -232,7 +234,7 @@ pub fn of_kind(kind: &str) -> &'static [Use] {
         "aws.routes" => &[
             ("CreateRoute", Surely, &[Gains("routes")]),
             ("ReplaceRoute", Surely, &[Replaced("routes")]),
-            ("DeleteRoute", Surely, &[Loses("routes")]),
+            ("DeleteRoute", Surely, &[Loses("routes"), FOREIGN]),
             ("DeleteRoute", Maybe, &[Deleted]),
             CLAIM_WRITTEN,
             CLAIM_REMOVED,

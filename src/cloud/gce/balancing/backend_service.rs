@@ -14,7 +14,7 @@ fields! {
         internal: bool => replace,
         health_check: String => required refers(&["gce.health_check"]),
         groups: Vec<String> => set refers(&["gce.group"]),
-        non_default_settings: NonDefault,
+        non_default_settings: NonDefault => watched,
     }
 }
 
@@ -60,7 +60,7 @@ impl Kind for BackendService {
     fn schema() -> Schema {
         Schema {
             exclusive: true,
-            check: |spec| check_name(spec).and(non_default::check(spec)),
+            check: check_name,
             kops_types: &["BackendService"],
             read_actions: &["compute.regionBackendServices.list", "compute.regionBackendServices.get"],
             write_actions: &[

@@ -12,7 +12,7 @@ fields! {
         backend_service: String => required replace refers(&["gce.backend_service"]),
         /// With one it is internal, and can be reached from every region of the network.
         subnet: String => replace refers(&["gce.subnet"]),
-        non_default_settings: NonDefault,
+        non_default_settings: NonDefault => watched,
         labels: Tags => merged,
     }
 }
@@ -38,7 +38,7 @@ impl Kind for ForwardingRule {
 
     fn schema() -> Schema {
         Schema {
-            check: |spec| check_name(spec).and(non_default::check(spec)),
+            check: check_name,
             kops_types: &["ForwardingRule"],
             read_actions: &["compute.forwardingRules.list", "compute.forwardingRules.get"],
             write_actions: &[

@@ -12,7 +12,7 @@ fields! {
         port: i32 => required,
         /// In seconds. It is the timeout too.
         interval: i32 => required,
-        non_default_settings: NonDefault,
+        non_default_settings: NonDefault => watched,
     }
 }
 
@@ -56,7 +56,7 @@ impl Kind for HealthCheck {
     fn schema() -> Schema {
         Schema {
             exclusive: true,
-            check: |spec| check_name(spec).and(non_default::check(spec)),
+            check: check_name,
             kops_types: &["HealthCheck"],
             read_actions: &["compute.regionHealthChecks.list", "compute.regionHealthChecks.get"],
             write_actions: &[

@@ -31,7 +31,7 @@ fields! {
         public_address: String => refers(&["gce.address"]),
         /// By device name.
         disks: BTreeMap<String, String> => refers(&["gce.disk"]),
-        non_default_settings: NonDefault,
+        non_default_settings: NonDefault => watched,
         instances: Vec<String> => output,
         /// What its running machines use, which its template may no longer name.
         held: Vec<String> => output refers(&["gce.address", "gce.disk", "gce.service_account", "gce.router"]),
@@ -90,7 +90,7 @@ fn check(spec: &Map) -> Result<(), String> {
         _ if min < 0 || min > max => Err(format!("its sizes cannot be {min} to {max}")),
         _ if is_slot && max > 1 => Err("a group with an `address` holds one machine".into()),
         _ if keeps_state && !is_slot => Err("`disks` and `public_address` need an `address`".into()),
-        _ => check_name(spec).and(non_default::check(spec)),
+        _ => check_name(spec),
     }
 }
 

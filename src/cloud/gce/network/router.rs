@@ -14,7 +14,7 @@ fields! {
         name: String => required key replace,
         network: String => required replace refers(&["gce.network"]),
         nat_subnets: Vec<String> => required set refers(&["gce.subnet"]),
-        non_default_settings: NonDefault,
+        non_default_settings: NonDefault => watched,
     }
 }
 
@@ -68,7 +68,7 @@ impl Kind for Router {
 
     fn schema() -> Schema {
         Schema {
-            check: |spec| check_name(spec).and(non_default::check(spec)),
+            check: check_name,
             caution,
             kops_types: &["Router"],
             read_actions: &["compute.routers.list", "compute.routers.get"],

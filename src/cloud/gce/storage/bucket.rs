@@ -10,7 +10,7 @@ fields! {
     pub struct Bucket {
         id: String => output,
         name: String => required key locator replace max(63),
-        non_default_settings: NonDefault,
+        non_default_settings: NonDefault => watched,
         labels: Tags => merged,
         /// Whether access is given by bindings alone, and not by ACLs.
         uniform: bool => output,
@@ -58,7 +58,6 @@ impl Kind for Bucket {
     fn schema() -> Schema {
         Schema {
             holds_data: true,
-            check: non_default::check,
             read_actions: &["storage.buckets.get"],
             write_actions: &[
                 "storage.buckets.create",
