@@ -125,11 +125,7 @@ impl<'a> Session<'a> {
         let document = match self.planning.output {
             PlanFormat::Text => None,
             PlanFormat::Json => Some(output::json::document(&report)),
-            PlanFormat::Markdown => {
-                let roll = report.rollout.map(output::rollout::markdown).unwrap_or_default();
-                let plan = markdown::document(&report, markdown::COMMENT_LIMIT.saturating_sub(roll.len()));
-                Some(github::inert(&(plan + &roll)))
-            }
+            PlanFormat::Markdown => Some(github::inert(&markdown::document(&report, markdown::COMMENT_LIMIT))),
         };
         match document {
             Some(document) => {

@@ -10,7 +10,7 @@ const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/fields.md");
 const INTRODUCTION: &str = "# Fields
 
 Every field of a manifest's `spec`, and whether `prov` honours it. [Manifests](manifests.md) says how they work together.
-A refused field stops a run unless you give `--allow-unsupported`; `prov check` lists what a manifest would lose by that.
+A refused field stops a run unless you give `--allow-unsupported`; `prov check` names each.
 
 This page is generated: `PROV_UPDATE_DOCS=1 cargo test --lib reference` writes it.
 ";

@@ -351,4 +351,6 @@ fields:
   Cluster.networking.cilium.preallocateBPFMaps: {says: preallocateMaps}
   Cluster.networking.cilium.tunnel: {to: geneve}
   Cluster.networking.cilium.version: {to: v1.19.6, says: 1.19.6}
+  Cluster.networking.kindnet.masquerade.enabled: {says: --masquerading=false}
+  Cluster.networking.kindnet.networkPolicies: {says: --network-policy=false}
   Cluster.networking.kindnet.masquerade.nonMasqueradeCIDRs: {to: [10.77.0.0/16]}

@@ -283,3 +283,13 @@ fn a_denial_of_what_the_manifest_asks_for_stays_an_error() {
     world.update(&manifest, "--yes").exits(1).says("UpdateAutoScalingGroup");
     world.update(&manifest, "").exits(0).never_says("goes without");
 }
+
+#[test]
+fn a_denied_resize_is_not_taken_for_a_denied_default() {
+    let (world, mut manifest) = (World::new(), Manifest::public());
+    world.apply(&manifest);
+    manifest.groups["nodes"]["maxSize"] = json!(5);
+    world.proxy.intercept(|call| (call.action == "autoscaling:UpdateAutoScalingGroup").then_some(Reply::DENIED));
+    let ran = world.update(&manifest, "--yes").exits(1);
+    assert!(ran.writes().iter().all(|action| !action.contains("MetricsCollection")), "{:?}", ran.writes());
+}

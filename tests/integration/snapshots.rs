@@ -6,6 +6,7 @@ use crate::support::*;
 
 /// Patterns for what differs from run to run, and what stands in for each.
 const VARYING: [(&str, &str); 8] = [
+    (r"arn:aws:(iam|sts)::\d+:(user|root)\S* *", "[author]  "),
     // Tasks end in any order.
     (r"(?m)^\[\d+/\d+\] .*\n", ""),
     (r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "[uuid]"),
@@ -14,7 +15,6 @@ const VARYING: [(&str, &str); 8] = [
     // A boot file's size changes with every edit to the agent.
     (r"\(\d+ bytes", "([size] bytes"),
     (r"\d{4}-\d\d-\d\dT[\d:]+Z", "[time]"),
-    (r"unknown@\S+ *", "[author]  "),
     (r"\bBY +", "BY  "),
 ];
 

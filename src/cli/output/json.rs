@@ -10,7 +10,7 @@ use super::tally;
 use crate::describe::SettingChange;
 use crate::diag::Diagnostics;
 use crate::ops::preview::{AddonChange, Concern, Preview};
-use crate::plan::{Action, Cause};
+use crate::plan::{Action, Cause, Foreign};
 use crate::resource::compare::Change;
 use crate::resource::{Lifecycle, Phase, Risk};
 
@@ -31,6 +31,8 @@ pub struct Document<'a> {
     phases: BTreeMap<Phase, Writes>,
     /// What a reviewer should see first, the gravest first.
     risks: &'a [Concern],
+    /// The rules, routes and policies that others have put on the cluster's resources.
+    foreign: &'a [Foreign],
     /// What changes on the machines. Groups that change alike share one item.
     machines: Vec<Machines<'a>>,
     /// In the same order on every run.
@@ -164,6 +166,7 @@ pub fn document(report: &Report<'_>) -> String {
         summary: Summary::of(preview, report.warnings),
         phases: tally::by_phase(&preview.plan).into_iter().map(writes).collect(),
         risks: &preview.concerns,
+        foreign: &preview.plan.foreign,
         machines: machines(preview),
         tasks: tasks.collect(),
         warnings: lines(report.warnings),

@@ -3,7 +3,7 @@
 use super::difference::Sign;
 use super::entries::{Entry, entries};
 use super::report::{NO_CHANGES, Report};
-use super::tally;
+use super::{rollout, tally};
 use crate::diag::Diagnostics;
 use crate::names::count;
 use crate::plan::{Action, Cause};
@@ -148,7 +148,8 @@ fn fitted(entries: &[Entry], mut room: usize) -> Vec<Option<String>> {
 pub fn document(report: &Report<'_>, limit: usize) -> String {
     let risks = risks(report);
     let mut text = summary(report);
-    let mut room = limit.saturating_sub(1_500 + text.len() + risks.len());
+    let roll = report.rollout.map(rollout::markdown).unwrap_or_default();
+    let mut room = limit.saturating_sub(1_500 + text.len() + risks.len() + roll.len());
     let mut omitted = 0;
     let mut if_it_fits = |part: String| {
         let fits = part.len() <= room;
@@ -161,6 +162,8 @@ pub fn document(report: &Report<'_>, limit: usize) -> String {
     };
     text += &if_it_fits(messages("Errors", report.errors));
     text += &risks;
+    let foreign = tally::foreign_lines(&report.preview.plan).map(|(task, what)| format!("{task}: {what}"));
+    text += &if_it_fits(short_list(tally::FOREIGN, foreign.collect()));
     text += &if_it_fits(messages("Warnings", report.warnings));
     for note in report.handover {
         text += &if_it_fits(format!("### To forward\n\n{}", fenced("text", note)));
@@ -182,7 +185,7 @@ pub fn document(report: &Report<'_>, limit: usize) -> String {
         text +=
             &format!("Left out for length: the details of {}. The JSON output has all.\n\n", count(omitted, "item"));
     }
-    text + &phase_table(report)
+    text + &phase_table(report) + &roll
 }
 
 #[cfg(test)]

@@ -30,6 +30,13 @@ pub fn replacement_note(preview: &Preview) -> Option<&'static str> {
     (preview.is_cluster && is_routine).then_some("What is replaced is only what new machines start from.")
 }
 
+pub const FOREIGN: &str = "Added by others";
+
+/// Each task with what someone else has put on its resource. Neither holds a control character.
+pub fn foreign_lines(plan: &Plan) -> impl Iterator<Item = (String, String)> {
+    plan.foreign.iter().map(|foreign| (visible(&foreign.task), visible(&foreign.what)))
+}
+
 /// A risk, with all that have it. Its texts hold no control character.
 pub struct RiskLine {
     pub title: &'static str,

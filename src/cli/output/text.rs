@@ -25,6 +25,7 @@ pub fn plan(preview: &Preview, detail: Detail) -> String {
         }
         lines.push(String::new());
     }
+    add_foreign(preview, &mut lines);
     if preview.plan.has_changes() {
         add_risks(preview, &mut lines);
         add_counts(preview, &mut lines);
@@ -61,6 +62,16 @@ fn describe(entry: &Entry, lines: &mut Vec<String>) {
         };
         let remark = if line.remark.is_empty() { String::new() } else { format!("  {RED}({}){RED:#}", line.remark) };
         lines.push(format!("      {style}{}{style:#}{remark}", line.plain()));
+    }
+}
+
+fn add_foreign(preview: &Preview, lines: &mut Vec<String>) {
+    if !preview.plan.foreign.is_empty() {
+        lines.push(format!("{BOLD}{}:{BOLD:#}", tally::FOREIGN));
+        lines.extend(
+            tally::foreign_lines(&preview.plan).map(|(task, what)| format!("  {YELLOW}{task}{YELLOW:#}: {what}")),
+        );
+        lines.push(String::new());
     }
 }
 

@@ -47,7 +47,10 @@ impl Optional {
         let was_built = record.cache().last_applied.contains_key(step.id.as_str());
         let key = step.id.split('/').nth(1);
         match step.schema.kind {
-            "aws.autoscaling_group" => Some(GROUP_METRICS),
+            // Were any denial taken for one of the metrics, the second try would turn them off in every group.
+            "aws.autoscaling_group" => {
+                step.changes.iter().any(|change| change.field == "metrics").then_some(GROUP_METRICS)
+            }
             _ if was_built => None,
             _ if step.id == ROLE_TASK => Some(HANDLER_ROLE),
             kind if QUEUE_KINDS.contains(&kind) => Some(HANDLER_QUEUE),

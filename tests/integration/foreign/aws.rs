@@ -172,3 +172,20 @@ fn an_added_audience_is_foreign_and_a_removed_one_or_a_new_boundary_is_drift() {
     assert_eq!(differences(&plan), ["oidc_provider: audience `other`"]);
     assert_eq!(audiences(), before);
 }
+
+#[test]
+fn every_format_lists_an_addition_and_the_exit_code_stays() {
+    let (world, manifest) = (World::new(), Manifest::public());
+    world.apply(&manifest);
+    add_backdoor(&world);
+    open_to_all(&world, &security_group(&world, "security_group/nodes"), 22);
+    let rule = "ingress tcp 22 from 0.0.0.0/0";
+
+    let document = world.update(&manifest, "--detailed-exitcode -o json").exits(0).json();
+    assert_eq!(document["foreign"][0]["task"], "role/nodes");
+    assert_eq!(document["foreign"][1], json!({"task": "rules/nodes", "what": rule}));
+    for flags in ["", "--summary", "-o markdown", "--phase cluster"] {
+        let preview = world.update(&manifest, &format!("--detailed-exitcode {flags}")).changes_nothing();
+        preview.says("Added by others").says(&format!("rules/nodes: {rule}")).says("backdoor");
+    }
+}

@@ -35,12 +35,31 @@ fn read(account: &Json) -> ServiceAccount {
     }
 }
 
+/// On a project, each lets its holder change who may do what, or act as another service account.
+const ESCALATING_ROLES: [&str; 9] = [
+    "roles/editor",
+    "roles/iam.roleAdmin",
+    "roles/iam.securityAdmin",
+    "roles/iam.serviceAccountAdmin",
+    "roles/iam.serviceAccountKeyAdmin",
+    "roles/iam.serviceAccountTokenCreator",
+    "roles/iam.serviceAccountUser",
+    "roles/owner",
+    "roles/resourcemanager.projectIamAdmin",
+];
+
 fn risks(changes: &[Change], _: bool) -> Vec<Risk> {
     let added = changes.iter().flat_map(|change| {
         let new = change.to.items().iter().filter(|item| !change.from.items().contains(item));
         new.map(|item| if change.field == "roles" { format!("gets {item}") } else { format!("{item} may act as it") })
     });
-    added.map(|detail| Danger::WiderRights.because(detail)).collect()
+    let roles = changes.iter().filter(|change| change.field == "roles");
+    let new_roles =
+        roles.flat_map(|change| change.to.items().iter().filter(|role| !change.from.items().contains(role)));
+    let escalating = new_roles.filter(|role| ESCALATING_ROLES.contains(&role.as_str().unwrap_or_default()));
+    let escalating =
+        escalating.map(|role| Danger::Escalation.because(format!("gets {role}: a way to escalate its privileges")));
+    added.map(|detail| Danger::WiderRights.because(detail)).chain(escalating).collect()
 }
 
 /// Each entry of either list, with whether it is to be there.
