@@ -12,10 +12,11 @@ use crate::plan::Step;
 use crate::resource::{Lifecycle, Mark, Record};
 
 /// A run goes on if these are denied, or makes them only in some cases.
-const DISPENSABLE_READS: [&str; 7] = [
+const DISPENSABLE_READS: [&str; 8] = [
     "autoscaling:DescribeLifecycleHooks",
     "autoscaling:DescribeWarmPool",
     "iam:ListRolePolicies",
+    "s3:GetBucketPolicy",
     "s3:GetBucketPolicyStatus",
     "s3:GetBucketPublicAccessBlock",
     "s3:GetObjectAcl",

@@ -198,9 +198,15 @@ impl Needs {
         if document.size() > SIZE_LIMIT {
             // A run goes on when these are denied.
             grants.retain(|(action, _)| *action != READ_TAGS);
-            document = PolicyDocument::new(grants);
+            document = PolicyDocument::new(grants.clone());
             document.notes.push(tags_note.into());
             document.notes.push(format!("to fit, it leaves out {READ_TAGS} and the use of a bucket's default KMS key"));
+        }
+        if document.size() > SIZE_LIMIT {
+            // A run then warns that it did not look for what others have added to its bucket's policy.
+            grants.retain(|(action, _)| !action.ends_with("BucketPolicy"));
+            document = PolicyDocument { notes: document.notes, ..PolicyDocument::new(grants) };
+            document.notes.push("to fit, it leaves out reading and changing the bucket's policy".into());
         }
         if self.passes_unknown_roles() {
             let note = "a group brings its own profile, whose role the manifest does not name; narrow iam:PassRole to that role";

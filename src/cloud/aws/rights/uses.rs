@@ -181,6 +181,8 @@ const BUCKET: &[Use] = &[
     ("PutBucketTagging", Surely, &[Changed("tags")]),
     ("PutBucketTagging", Maybe, &[Written]),
     ("PutBucketPublicAccessBlock", Surely, &[Gains("block_public_access"), Changed("block_public_access")]),
+    ("PutBucketPolicy", Maybe, &[FOREIGN]),
+    ("DeleteBucketPolicy", Maybe, &[FOREIGN]),
     ("ListBucketVersions", Surely, &[Deleted]),
     ("DeleteObject", Maybe, &[Deleted]),
     ("DeleteObjectVersion", Maybe, &[Deleted]),
