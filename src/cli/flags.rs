@@ -115,7 +115,7 @@ pub struct Planning {
     /// Treat rules, routes and policies that others have added as differences, which an apply removes
     #[arg(long)]
     strict_drift: bool,
-    /// Check the rights and quotas that the changes need, and stop before any write if one is short
+    /// Check the IAM permissions, quotas and instance types that the changes need, and stop before any write if one is lacking
     #[arg(long)]
     preflight: bool,
     /// Draw the apply, with its retries and critical path, as an HTML page

@@ -35,4 +35,6 @@ pub struct Needs {
     pub store: Option<StoreUse>,
     /// Also the reads that `--preflight` makes.
     pub preflight: bool,
+    /// Also the writes that only strict drift makes.
+    pub strict_drift: bool,
 }

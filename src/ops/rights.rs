@@ -86,5 +86,6 @@ pub fn needs(desired: &Desired, policy: &Policy, store: Option<&str>) -> Needs {
             .collect(),
         store: store.and_then(|location| store_use(location, configuration, desired.name(), policy)),
         preflight: false,
+        strict_drift: desired.policy.overrides.strict_drift,
     }
 }

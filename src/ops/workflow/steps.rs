@@ -38,7 +38,7 @@ pub(super) async fn check<F: Frontend>(frontend: &F, run: &Run<'_>) -> Result<()
     }
     frontend.warn(&warnings);
     if findings.iter().next().is_none() && run.plan().has_changes() {
-        frontend.note("Preflight found no missing right and no short quota.");
+        frontend.note("Preflight found no missing right, no short quota and no unknown instance type.");
     }
     Ok(errors.check()?)
 }

@@ -70,6 +70,10 @@ def listed(folder: str) -> dict[str, Json]:
         "regions": REGIONS,
         "zones": ZONES,
         "diskTypes": DISK_TYPES,
+        "machineTypes": [
+            *SHARED_CORES,
+            *(f"{series}-standard-{cores}" for series in ("e2", "n2") for cores in (2, 4, 8)),
+        ],
         "images": IMAGES.get(folder.split("/")[1], {}),
     }
     return {f"{folder}/{name}": provided(f"{folder}/{name}") for name in known.get(folder.rpartition("/")[2], [])}

@@ -59,6 +59,9 @@ fn preflight_names_missing_rights_and_short_quotas_before_the_first_write() {
     world.act_as(&hire(&world, "reader", "--read-only"));
     world.update(&manifest, "--yes --preflight").exits(1).says("lack compute.networks.create").writes_nothing();
     world.act_as("owner");
+    let mut mistyped = manifest.clone();
+    mistyped.groups["nodes"]["machineType"] = json!("n2-standrad-4");
+    world.update(&mistyped, "--preflight").exits(1).says("n2-standrad-4").says("`n2-standard-4`");
     manifest.spec["etcdClusters"][0]["etcdMembers"][0]["volumeSize"] = json!(50000);
     world.update(&manifest, "--yes --preflight").exits(1).says("the quota of SSD_TOTAL_GB").writes_nothing();
     world.update(&manifest, "--role-arn arn:aws:iam::123456789012:role/a").exits(1).says("a service account's email");

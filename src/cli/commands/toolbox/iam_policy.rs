@@ -27,6 +27,9 @@ pub struct IamPolicy {
     /// Also what --preflight needs
     #[arg(long)]
     preflight: bool,
+    /// Also what --strict-drift needs; the manifest's `strictDrift` implies it
+    #[arg(long)]
+    strict_drift: bool,
     /// The cluster's account [default: the stored cluster's, or else any]
     #[arg(long, value_name = "ID", value_parser = parse_account)]
     account: Option<String>,
@@ -39,7 +42,8 @@ fn parse_account(text: &str) -> Result<String, &'static str> {
 
 impl IamPolicy {
     pub(super) async fn text(&self, global: &Global) -> Result<String, Failure> {
-        let options = RunOptions { applying: !self.read_only, ..self.scope.options(global)? };
+        let options =
+            RunOptions { applying: !self.read_only, strict_drift: self.strict_drift, ..self.scope.options(global)? };
         let desired =
             desired(&self.files, global.named_cluster(self.cluster.as_ref())?, self.account.as_ref(), global, &options)
                 .await?;

@@ -108,6 +108,10 @@ impl Needs {
             }
             grants.extend(self.key_grants(duty));
         }
+        if !self.strict_drift {
+            // Whoever can write a bucket's policy can give anyone its files, and only strict drift has a use for that.
+            grants.retain(|(action, _)| is_read(action) || !action.ends_with("BucketPolicy"));
+        }
         grants.extend(self.store_grants());
         if self.preflight {
             let reads = self.duties.iter().filter(|duty| duty.own().next().is_some());
