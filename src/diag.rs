@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 /// A named text: a manifest or a model.
 #[derive(Debug)]
@@ -25,6 +25,11 @@ impl PartialEq for Source {
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
         Arc::new(Self { name: name.into(), text: text.into(), line_ends: OnceLock::new() })
+    }
+
+    /// Whether it has `prov.sensitive`. In a file with a mistake, nothing tells which lines that covers, so none is quoted.
+    fn marks_secrets(&self) -> bool {
+        self.text.contains("sensitive:") || self.text.contains("\"sensitive\"")
     }
 }
 
@@ -145,7 +150,12 @@ impl Diagnostic {
             Severity::Warning => Level::WARNING,
         };
         let mut group = Group::with_title(level.primary_title(&self.message));
-        if let Some(span) = &self.span {
+        if let Some(span) = self.span.as_ref().filter(|span| span.source.marks_secrets()) {
+            group = group.element(Origin::path(span.source.name.as_str()).line(span.line()));
+            if !self.label.is_empty() {
+                group = group.element(Level::NOTE.message(&self.label));
+            }
+        } else if let Some(span) = &self.span {
             let (line, range) = span.excerpt();
             let label = (!self.label.is_empty()).then_some(self.label.as_str());
             let mark = AnnotationKind::Primary.span(range).label(label);

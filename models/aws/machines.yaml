@@ -37,7 +37,6 @@ tasks:
     spec:
       name: ${group.image}
       architecture: "${group.architecture == 'arm64' ? 'arm64' : 'x86_64'}"
-      group: ${group.name}
 
   launch_template:
     kind: aws.launch_template

@@ -28,7 +28,6 @@ tasks:
     spec:
       name: ${group.image}
       architecture: "${group.architecture == 'arm64' ? 'ARM64' : 'X86_64'}"
-      group: ${group.name}
 
   template:
     kind: gce.template

@@ -5,7 +5,6 @@ pub mod aws;
 pub mod caller;
 #[cfg(feature = "gce")]
 pub mod gce;
-mod images;
 pub mod needs;
 mod non_default;
 mod pins;

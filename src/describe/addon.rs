@@ -7,11 +7,13 @@ use regex_lite::Regex;
 use serde::Serialize;
 
 use super::secrets::holds_secret;
-use super::{Hidden, Settings, documents};
+use super::{Hidden, SettingChange, Settings, documents};
 use crate::value::{Map, Value};
 
 /// The part that holds a chart's values.
 pub const VALUES: &str = "values";
+/// The one part of an addon that is not taken apart.
+pub const WHOLE: &str = "its text";
 
 /// `…/NAME/VERSION/…`, as publishers lay their releases out.
 static RELEASE: LazyLock<Option<Regex>> =
@@ -30,6 +32,7 @@ pub struct Addon {
     /// The Kubernetes objects that stand in the file itself, as in `ConfigMap default/a`, or the user's address for them.
     pub objects: Vec<String>,
     pub settings: Settings,
+    documents: Vec<Value>,
 }
 
 pub(super) struct Release<'a> {
@@ -47,9 +50,17 @@ pub(super) fn release_in(url: &str) -> Option<Release<'_>> {
 pub fn read(text: &str, is_sensitive: bool) -> Addon {
     let mut addon = Addon::default();
     let Some(documents) = documents(text) else {
-        addon.settings.add_hidden("manifest", "", &text.into(), Hidden::Secret);
+        addon.settings.add_hidden(WHOLE, "", &text.into(), Hidden::Secret);
         return addon;
     };
+    if is_sensitive {
+        addon.software.extend(documents.iter().filter_map(chart_in));
+        // Not even the names of its settings are shown.
+        if !text.is_empty() {
+            addon.settings.add_hidden(WHOLE, "", &text.into(), Hidden::Sensitive);
+        }
+        return addon;
+    }
     let mut published = BTreeSet::new();
     let mut images = BTreeSet::new();
     for (position, document) in documents.iter().enumerate() {
@@ -65,13 +76,10 @@ pub fn read(text: &str, is_sensitive: bool) -> Addon {
         find_images(document, &mut images);
     }
     // Where prov chooses the image, it takes only the accounts and their permissions from the publisher's release.
-    if addon.software.is_empty() && !is_sensitive {
+    if addon.software.is_empty() {
         addon.software = if images.is_empty() { published } else { images };
     }
-    if is_sensitive {
-        addon.settings.hide_all(Hidden::Sensitive);
-    }
-    addon
+    Addon { documents, ..addon }
 }
 
 /// Whether an addon's whole text must be hidden. That has its comments too, which are in no setting.
@@ -84,12 +92,21 @@ pub fn text_holds_secret(text: &str, is_sensitive: bool) -> bool {
 pub(super) fn add_object(settings: &mut Settings, object: &Value) -> String {
     let metadata = object.at("metadata");
     let names: Vec<&str> = ["namespace", "name"].iter().filter_map(|key| metadata.at(key).as_str()).collect();
-    let part = format!("{} {}", object.at("kind"), names.join("/"));
+    let part = format!("{} {}", object.at("kind"), names.join("/")).trim_end().to_owned();
     settings.add(&part, "", object);
     part
 }
 
 impl Addon {
+    pub fn changes_from(&self, old: &Self) -> Vec<SettingChange> {
+        let changes = self.settings.changes_from(&old.settings);
+        // Settings have no order, but a list of init containers does.
+        if changes.is_empty() && self.documents != old.documents {
+            return vec![SettingChange::unreadable("the order of its items")];
+        }
+        changes
+    }
+
     /// A `Chart` or an `Upstream`. `earlier` is how many of its kind come before it.
     fn add_own_document(&mut self, document: &Value, earlier: usize, published: &mut BTreeSet<Software>) {
         let mut rest = document.as_map().cloned().unwrap_or_default();

@@ -40,8 +40,6 @@ const HARMLESS_ENDINGS: [&str; 15] = [
     "metadatatokens",
     "pullsecrets",
 ];
-/// Sections whose every value is taken for a credential.
-const SECRET_SECTIONS: [&str; 6] = ["secret", "secrets", "credentials", "passwords", "tokens", "auth"];
 
 /// The patterns are constants, which the tests compile. Were one wrong, everything would be hidden.
 static CREDENTIAL: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -76,10 +74,6 @@ pub(super) fn is_secret_name(name: &str) -> bool {
     let joined = letters(name);
     let has_secret_word = SECRET_WORDS.iter().any(|word| joined.contains(word));
     (has_secret_word || SECRET_LAST_WORDS.contains(&last_word.as_str())) && !is_harmless_name(name)
-}
-
-pub(super) fn is_secret_section(name: &str) -> bool {
-    SECRET_SECTIONS.contains(&letters(name).as_str())
 }
 
 /// A switch cannot be a credential, and a shell variable only refers to one.

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::secrets;
 use crate::plan::Cause;
-use crate::value::{Map, Value};
+use crate::value::{Map, Value, field};
 
 /// What stands for a value that is not shown.
 const NOT_SHOWN: &str = "(not shown)";
@@ -142,14 +142,7 @@ impl Settings {
 
     /// Adds each value inside `value` under a dotted name that starts with `name`.
     pub fn add(&mut self, part: &str, name: &str, value: &Value) {
-        Walk { settings: self, part }.add(name, name, value, Trust::Plain);
-    }
-
-    /// Hides every value that it holds now.
-    pub(super) fn hide_all(&mut self, why: Hidden) {
-        for setting in self.0.values_mut() {
-            setting.hidden = Some(why);
-        }
+        Walk { settings: self, part }.add(name, name, value);
     }
 
     pub fn append(&mut self, other: Self) {
@@ -219,66 +212,54 @@ fn shown(value: &Value, hidden: Option<Hidden>) -> Value {
     if hidden.is_some() && *value != Value::Null { NOT_SHOWN.into() } else { value.clone() }
 }
 
-/// What the place of a value says about it.
-#[derive(Clone, Copy, PartialEq)]
-enum Trust {
-    Plain,
-    /// It is in a section such as `credentials`.
-    Suspect,
-    /// It is a Kubernetes Secret's data.
-    Secret,
-}
-
 struct Walk<'a> {
     settings: &'a mut Settings,
     part: &'a str,
 }
 
 impl Walk<'_> {
-    /// `key` is the last step of `name`.
-    fn add(&mut self, name: &str, key: &str, value: &Value, trust: Trust) {
+    /// `key` is what the value is called where it stands, which is the last step of `name`.
+    fn add(&mut self, name: &str, key: &str, value: &Value) {
         match value {
             Value::Null => {}
-            Value::Map(map) if !map.is_empty() => self.add_map(name, key, map, trust),
-            Value::List(items) if items.iter().any(|item| item.as_map().is_some()) => {
-                self.add_items(name, key, items, trust);
-            }
-            Value::Text(text) if let Some(inner) = embedded_json(text) => self.add(name, key, &inner, trust),
-            _ => {
-                let hidden = is_secret(key, value, trust).then_some(Hidden::Secret);
-                self.settings.insert(self.part, name, Setting { value: value.clone(), hidden, ..Setting::default() });
-            }
+            // Under a credential's name, the keys and the items' names may be secret too, so it is not taken apart.
+            _ if secrets::is_secret_name(key) && !holds_only_references(key, value) => self.hide(name, value),
+            Value::Map(map) if !map.is_empty() => self.add_map(name, map),
+            Value::List(items) if items.iter().any(|item| item.as_map().is_some()) => self.add_items(name, items),
+            Value::Text(text) if let Some(inner) = embedded_json(text) => self.add(name, key, &inner),
+            _ if secrets::holds_secret(&words(value)) => self.hide(name, value),
+            _ => self.settings.insert(self.part, name, Setting { value: value.clone(), ..Setting::default() }),
         }
     }
 
-    fn add_map(&mut self, name: &str, key: &str, map: &Map, trust: Trust) {
-        let is_secret_object = map.get("kind").and_then(Value::as_str) == Some("Secret");
-        for (inner_key, inner) in map {
-            let holds_the_value = inner_key == "value" && secrets::is_secret_name(key);
-            let trust = if is_secret_object && ["data", "stringData"].contains(&inner_key.as_str()) {
-                Trust::Secret
-            } else if trust == Trust::Plain && (secrets::is_secret_section(key) || holds_the_value) {
-                Trust::Suspect
-            } else {
-                trust
-            };
-            let inner_name = if name.is_empty() { inner_key.clone() } else { format!("{name}.{inner_key}") };
-            self.add(&inner_name, inner_key, inner, trust);
+    fn hide(&mut self, name: &str, value: &Value) {
+        self.settings.add_hidden(self.part, name, value, Hidden::Secret);
+    }
+
+    fn add_map(&mut self, name: &str, map: &Map) {
+        let is_secret_object = field(map, "kind").as_str() == Some("Secret");
+        for (key, inner) in map {
+            let inner_name = if name.is_empty() { key.clone() } else { format!("{name}.{key}") };
+            if is_secret_object && ["data", "stringData"].contains(&key.as_str()) {
+                self.hide(&inner_name, inner);
+                continue;
+            }
+            // In a pair such as an environment variable, `name` says what `value` is.
+            let pair_name = field(map, "name").as_str().filter(|_| key == "value");
+            self.add(&inner_name, pair_name.unwrap_or(key), inner);
         }
     }
 
     /// Items go by their names where they have them, so that a new one does not renumber the others.
-    fn add_items(&mut self, name: &str, key: &str, items: &[Value], trust: Trust) {
-        let trust = if trust == Trust::Plain && secrets::is_secret_section(key) { Trust::Suspect } else { trust };
+    fn add_items(&mut self, name: &str, items: &[Value]) {
         let tells_apart = |key: &&str| {
-            let names: BTreeSet<&str> = items.iter().filter_map(|item| item.at(key).as_str()).collect();
-            names.len() == items.len()
+            let names = items.iter().filter_map(|item| item.at(key).as_str());
+            names.filter(|name| !secrets::holds_secret(name)).collect::<BTreeSet<_>>().len() == items.len()
         };
-        // In a Secret's data, a name may be secret too.
-        let item_key = ITEM_KEYS.into_iter().find(tells_apart).filter(|_| trust != Trust::Secret);
+        let item_key = ITEM_KEYS.into_iter().find(tells_apart);
         for (position, item) in items.iter().enumerate() {
             let Some((item_key, map)) = item_key.zip(item.as_map()) else {
-                self.add(&format!("{name}[{position}]"), key, item, trust);
+                self.add(&format!("{name}[{position}]"), "", item);
                 continue;
             };
             let label = item.at(item_key).to_string();
@@ -288,23 +269,38 @@ impl Walk<'_> {
                 Some(value) if rest.len() == 1 => value.clone(),
                 _ => rest.into(),
             };
-            self.add(&format!("{name}[{label}]"), &label, &value, trust);
+            self.add(&format!("{name}[{label}]"), &label, &value);
         }
     }
 }
 
-/// Models pass patches and a chart's values on as JSON text.
+/// Models pass patches and a chart's values on as JSON text. There, a null removes a default, and so is a value.
 fn embedded_json(text: &str) -> Option<Value> {
-    if text.starts_with(['{', '[']) { serde_json::from_str(text).ok() } else { None }
+    fn with_nulls(value: &Value) -> Value {
+        match value {
+            Value::Null => "null".into(),
+            Value::Map(map) => map.iter().map(|(key, inner)| (key.clone(), with_nulls(inner))).collect::<Map>().into(),
+            Value::List(items) => items.iter().map(with_nulls).collect::<Vec<_>>().into(),
+            _ => value.clone(),
+        }
+    }
+    if text.starts_with(['{', '[']) { Some(with_nulls(&serde_json::from_str(text).ok()?)) } else { None }
 }
 
-fn is_secret(key: &str, value: &Value, trust: Trust) -> bool {
-    let text = match value {
+/// A list is read as the command line that it may be.
+fn words(value: &Value) -> String {
+    match value {
         Value::List(items) => items.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "),
         _ => value.to_string(),
-    };
-    let is_in_secret_place =
-        secrets::is_secret_name(key) || (trust == Trust::Suspect && !secrets::is_harmless_name(key));
-    let could_be_secret = !value.is_empty() && *value != Value::Bool(true) && !["true", "false"].contains(&&*text);
-    trust == Trust::Secret || (is_in_secret_place && could_be_secret) || secrets::holds_secret(&text)
+    }
+}
+
+/// Whether it has nothing but switches, and fields that say where a credential is, as a Secret's volume does.
+fn holds_only_references(key: &str, value: &Value) -> bool {
+    match value {
+        _ if value.is_empty() || secrets::is_harmless_name(key) => true,
+        Value::Map(map) => map.iter().all(|(key, inner)| holds_only_references(key, inner)),
+        Value::List(items) => items.iter().all(|item| holds_only_references(key, item)),
+        _ => ["true", "false"].contains(&value.to_string().as_str()),
+    }
 }

@@ -88,6 +88,42 @@ fn a_secret_object_is_hidden_wherever_it_stands() {
     }
 }
 
+fn chart(values: Json) -> String {
+    json!({"apiVersion": "prov/v1", "kind": "Chart", "values": values.to_string()}).to_string()
+}
+
+#[test]
+fn neither_a_value_nor_a_name_shows_under_a_credentials_name() {
+    let repeated =
+        json!([{"name": "A", "value": "x"}, {"name": "A", "value": "y"}, {"name": "DB_PASSWORD", "value": "hunter2"}]);
+    for values in [
+        json!({"tokens": [{"key": "hunter2", "scope": "read"}]}),
+        json!({"tokens": {"hunter2": "read"}}),
+        json!({"apiKeys": {"stripe": "hunter2"}}),
+        json!({"password": 2}),
+        json!({"env": repeated}),
+    ] {
+        let settings = addon::read(&chart(values.clone()), false).settings;
+        assert!(settings.holds_secret() && !settings.to_value().to_string().contains("hunter2"), "{values}");
+    }
+    let marked = addon::read(&chart(json!({"hunter2": 1})), true).settings;
+    assert!(marked.holds_secret() && !marked.to_value().to_string().contains("hunter2"));
+    assert!(
+        !addon::read(&chart(json!({"secret": {"secretName": "a", "optional": true}})), false).settings.holds_secret()
+    );
+}
+
+#[test]
+fn a_null_and_an_order_are_changes() {
+    let names = |old: Json, new: Json| {
+        let [old, new] = [old, new].map(|values| addon::read(&chart(values), false));
+        new.changes_from(&old).iter().map(SettingChange::name).collect::<Vec<_>>()
+    };
+    assert_eq!(names(json!({"a": 1}), json!({"a": 1, "resources": null})), ["values resources"]);
+    let (first, second) = (json!({"name": "a", "x": 1}), json!({"name": "b", "x": 2}));
+    assert_eq!(names(json!({"init": [first, second]}), json!({"init": [second, first]})), ["the order of its items"]);
+}
+
 #[test]
 fn what_cannot_be_parsed_is_not_shown() {
     assert!(boot::settings("{", &Sensitive::default()).is_none());

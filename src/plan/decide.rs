@@ -82,7 +82,7 @@ pub fn tasks<'a>(
                 decider.sync(task, &spec, &mut step);
                 decider.check_limits(task, &spec, &step);
             }
-            None => decider.check(task, &spec, rule, &mut step),
+            None => decider.check(task, &spec, rule, inventory, &mut step),
         }
         let declared = task.schema.fields.iter().find(|declared| declared.warning);
         let warning = step.found.as_ref().and_then(|found| field(&found.values, declared?.name).as_str());
@@ -110,6 +110,21 @@ pub fn outputs(schema: &Schema, actual: &Map, spec: &Map, synced: bool) -> Map {
         _ => field(actual, declared.name),
     };
     schema.fields.iter().map(|declared| (declared.name.to_owned(), pick(declared).clone())).collect()
+}
+
+/// An image that is built for another architecture is not the task's, although it has the name.
+fn why_missing(task: &Task, spec: &Map, inventory: &Inventory) -> String {
+    let wanted = field(spec, "architecture");
+    let has_the_name =
+        |found: &&Found| found.schema.kind == task.schema.kind && field(&found.values, "name") == field(spec, "name");
+    match inventory.resources.iter().find(has_the_name).map(|found| field(&found.values, "architecture")) {
+        Some(actual) if !wanted.is_empty() && actual != wanted => {
+            format!(
+                "exists, but has the wrong architecture: it is built for {actual}, and the machines run on {wanted}"
+            )
+        }
+        _ => "does not exist".to_owned(),
+    }
 }
 
 fn field_names(changes: &[Change]) -> String {
@@ -250,9 +265,9 @@ impl<'a> Decider<'a> {
         }
     }
 
-    fn check(&mut self, task: &Task, spec: &Map, rule: Rule, step: &mut Step) {
+    fn check(&mut self, task: &Task, spec: &Map, rule: Rule, inventory: &Inventory, step: &mut Step) {
         match &step.found {
-            None => step.note = "does not exist".into(),
+            None => step.note = why_missing(task, spec, inventory),
             Some(found) => {
                 step.changes = compare::diff(&task.schema, spec, &compare::managed_view(found, spec), task.shared)
             }
@@ -292,8 +307,7 @@ impl<'a> Decider<'a> {
             (_, Some(key)) => format!(" ({})", key.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", ")),
             _ => String::new(),
         };
-        let problem =
-            if is_missing { "does not exist".to_owned() } else { format!("differs in {}", field_names(&step.changes)) };
+        let problem = if is_missing { step.note.clone() } else { format!("differs in {}", field_names(&step.changes)) };
         let help = match task.shared {
             true if is_missing && !task.help.is_empty() => task.help.clone(),
             true => "it is shared, so prov does not change it: mend it, or the manifest".to_owned(),

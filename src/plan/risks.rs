@@ -10,6 +10,11 @@ impl Step {
         self.id != *self.task
     }
 
+    /// Whether a preview shows it at all.
+    pub fn has_news(&self) -> bool {
+        !matches!(self.action, Action::Unchanged | Action::Ignore) || !self.note.is_empty()
+    }
+
     /// The ids of the machines that its resource runs.
     pub fn machines(&self) -> Vec<String> {
         let group = self.found.iter().filter(|_| self.schema.runs_machines);

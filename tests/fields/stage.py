@@ -99,6 +99,7 @@ class Stage:
 def staged(manifests):
     with tempfile.TemporaryDirectory() as home, serving(Fake()) as google:
         stage = Stage(Path(home), google)
-        applied = stage.update(manifests, "--yes")
+        applied = stage.update(manifests, "--yes", "--output=json")
         assert applied.returncode == 0, applied.stderr
+        assert "since it may hold a secret" not in applied.stdout, "a built-in addon is taken for a secret"
         yield stage

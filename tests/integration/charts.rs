@@ -61,7 +61,7 @@ fn a_bad_chart_stops_the_run_at_its_own_line_and_an_unchanged_one_is_not_fetched
 
     chart["values"] = json!({"greeting": "hi", "monitored": true, "share": 0.5});
     chart["apiVersions"] = json!(["monitoring.coreos.com/v1"]);
-    update(&chart, true).exits(0).says("addon/chart-web").says(r#""share": 0.5"#);
+    update(&chart, true).exits(0).says("addon/chart-web").says("share: 0.5");
     mirror.empty();
     update(&chart, false).changes_nothing();
     // An edit prints the stored manifest anew, and a number must stay one.

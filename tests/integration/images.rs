@@ -102,18 +102,16 @@ fn on_gce_a_template_is_left_as_it_is_while_its_image_is_withdrawn() {
 fn an_image_for_another_architecture_is_said_to_exist() {
     let (world, mut manifest) = (World::new(), with_image(Manifest::public(), "099720109477/ubuntu/images/*-amd64-*"));
     manifest.groups["nodes"]["machineType"] = json!("m7g.large");
-    let ran = world.update(&manifest, "--yes").exits(1).writes_nothing().never_says("does not exist");
-    ran.says(
-        "exists, but has the wrong architecture: it is built for x86_64, and instance group `nodes` runs on arm64",
-    );
+    let ran =
+        world.update(&manifest, "--yes").exits(3).writes_nothing().never_says("does not exist").never_says("missing");
+    ran.says("exists, but has the wrong architecture: it is built for x86_64, and the machines run on arm64");
 
     let image = "ubuntu-os-cloud/family/ubuntu-2404-lts-amd64";
     let (world, mut manifest) = (World::on_gce(), with_image(Manifest::on_gce(), image));
     manifest.groups["nodes"]["machineType"] = json!("t2a-standard-2");
-    let ran = world.update(&manifest, "--yes").exits(1).writes_nothing().never_says("does not exist");
-    ran.says(
-        "exists, but has the wrong architecture: it is built for X86_64, and instance group `nodes` runs on ARM64",
-    );
+    let ran =
+        world.update(&manifest, "--yes").exits(3).writes_nothing().never_says("does not exist").never_says("missing");
+    ran.says("exists, but has the wrong architecture: it is built for X86_64, and the machines run on ARM64");
 }
 
 #[test]

@@ -98,7 +98,7 @@ fn what_a_manifest_names_must_exist() {
     manifest.spec["configBase"] = json!("s3://absent-bucket/x");
     let ran = world.update(&manifest, "--yes").exits(3).writes_nothing();
     ran.says("no-such-image, x86_64) does not exist")
-        .says("arm64) does not exist")
+        .says("arm64) exists, but has the wrong architecture")
         .says("(absent) does not exist")
         .says("hosted zone")
         .says("(absent-bucket) does not exist");

@@ -151,7 +151,7 @@ fn keys_are_sealed_once_there_are_recipients() {
 }
 
 #[test]
-fn the_addons_phase_changes_only_files_and_shows_their_lines() {
+fn the_addons_phase_changes_only_files_and_shows_their_values() {
     let (world, mut manifest) = (World::new(), Manifest::public());
     let addon =
         |value: &str| json!({"addons": {"mine": format!("apiVersion: v1\nkind: ConfigMap\ndata:\n  a: {value}\n")}});
@@ -163,8 +163,7 @@ fn the_addons_phase_changes_only_files_and_shows_their_lines() {
     let ran = world
         .update(&manifest, "--phase addons --yes")
         .exits(0)
-        .says("-   a: old")
-        .says("+   a: new")
+        .says("data.a: old -> new")
         .says("delete addon/pod-network");
     assert!(ran.calls.iter().all(|call| ["s3", "sts"].contains(&call.service())) && ran.writes().len() == 2);
     world.update(&manifest, "--phase cluster --yes").exits(0).says("1 updated");

@@ -192,3 +192,22 @@ fn a_roll_and_a_validation_print_one_document_however_they_end() {
     assert_eq!(outcome(roll("--yes").exits(0).json()), json!([true, 1, true]));
     assert_eq!(outcome(roll("").exits(0).says("No rolling-update required.").json()), json!([false, 0, false]));
 }
+
+#[test]
+fn a_plan_that_goes_on_removes_no_addition_that_was_not_reviewed() {
+    let (world, manifest) = (World::new(), Manifest::public());
+    world.apply(&manifest);
+    let group = world.made("SecurityGroups", "security_group/nodes")["GroupId"].clone();
+    let open = |port: i32| {
+        let rule =
+            json!({"GroupId": group, "IpProtocol": "tcp", "FromPort": port, "ToPort": port, "CidrIp": "0.0.0.0/0"});
+        world.aws("ec2.authorize_security_group_ingress", rule);
+    };
+    open(23);
+    save(&world, &manifest, "--strict-drift");
+    fail(&world, "RevokeSecurityGroupIngress");
+    apply(&world, "").exits(1);
+    world.proxy.intercept(|_| None);
+    open(24);
+    apply(&world, "").exits(1).says("another change to foreign").writes_nothing();
+}

@@ -63,16 +63,16 @@ fn public(value: &Value, is_address: bool) -> Value {
 }
 
 /// Each revision as it may be shown. What one of them marks as sensitive is hidden in all.
-fn configurations<const N: usize>(contents: [RevisionContent; N]) -> [Value; N] {
+fn configurations<const N: usize>(record: &ClusterRecord, contents: [RevisionContent; N]) -> [Value; N] {
     let mut sensitive = Sensitive::default();
     for content in &contents {
         sensitive.add(&content.spec);
     }
-    contents.map(|content| configuration(&content, &sensitive))
+    contents.map(|content| configuration(&content, &without_secrets(&content.spec, &sensitive, record.id())))
 }
 
-fn configuration(content: &RevisionContent, sensitive: &Sensitive) -> Value {
-    let mut all = without_secrets(&public(&content.spec, false), sensitive).as_map().cloned().unwrap_or_default();
+fn configuration(content: &RevisionContent, spec: &Value) -> Value {
+    let mut all = public(spec, false).as_map().cloned().unwrap_or_default();
     let named = field(&all, "groups")
         .items()
         .iter()
@@ -146,7 +146,7 @@ impl History {
         let load = async |number: u64| store.load_revision(&record, number).await;
         match (command.revision, &command.compare[..]) {
             (Some(number), _) => {
-                let [configuration] = configurations([load(number).await?]).map(Some);
+                let [configuration] = configurations(&record, [load(number).await?]).map(Some);
                 let shown = entries(&record).filter(|entry| entry.revision.number == number);
                 let shown: Vec<Entry<'_>> =
                     shown.map(|entry| Entry { configuration: configuration.clone(), ..entry }).collect();
@@ -167,7 +167,7 @@ impl History {
                 if rest.len() > 1 {
                     return Err(crate::diag::Diagnostic::error("--compare takes two revisions at most").into());
                 }
-                let [old, new] = configurations([load(*from).await?, load(to).await?]);
+                let [old, new] = configurations(&record, [load(*from).await?, load(to).await?]);
                 let lines = output::differences(&old, &new);
                 let text = if lines.is_empty() {
                     format!("Revisions {from} and {to} have the same spec and overlays.")

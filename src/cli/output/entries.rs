@@ -6,7 +6,7 @@ use super::difference::{self, Line, Sign};
 use super::inline::visible;
 use crate::describe::SettingChange;
 use crate::names::{count, listing};
-use crate::ops::preview::{AddonChange, GroupChange, Preview, has_news, is_boot_file};
+use crate::ops::preview::{AddonChange, GroupChange, Preview, is_boot_file};
 use crate::plan::{Action, Cause, Step};
 use crate::resource::Phase;
 
@@ -87,7 +87,7 @@ pub fn entries(preview: &Preview, detail: Detail) -> Vec<Entry> {
     let folded: BTreeSet<&usize> = preview.groups.iter().flat_map(|group| &group.steps).collect();
 
     let mut entries = Vec::new();
-    for (position, step) in preview.plan.steps.iter().enumerate().filter(|(_, step)| has_news(step)) {
+    for (position, step) in preview.plan.steps.iter().enumerate().filter(|(_, step)| step.has_news()) {
         if let Some(groups) = alike.iter().find(|groups| groups[0].steps.last() == Some(&position)) {
             entries.push(of_groups(preview, groups, detail));
         } else if let Some(addon) = preview.addons.get(&position) {

@@ -64,7 +64,8 @@ fn findings(run: &Run<'_>, steps: &[&Step]) -> Vec<String> {
             .filter(|task| task.shared && !task.help.is_empty())
             .map(|task| format!(": {}", task.help))
             .unwrap_or_default();
-        lines.push(format!("  {} ({}{name}) is missing{help}", step.id, step.schema.kind));
+        let problem = if step.note.starts_with("exists") { step.note.as_str() } else { "is missing" };
+        lines.push(format!("  {} ({}{name}) {problem}{help}", step.id, step.schema.kind));
     }
     lines.extend((missing.len() > SHOWN).then(|| format!("  and {} more are missing", missing.len() - SHOWN)));
     lines

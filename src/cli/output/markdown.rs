@@ -55,6 +55,9 @@ fn risks(report: &Report<'_>) -> String {
         let cause = if risk.cause.is_empty() { String::new() } else { format!(" ({})", risk.cause) };
         format!("**{}** {}: {}{cause}", risk.title, code(&risk.subjects), code(&risk.detail))
     };
+    if report.preview.concerns.is_empty() && report.preview.plan.has_changes() {
+        return "No risks were found in these changes.\n\n".to_owned();
+    }
     list("Risks", tally::risk_lines(report.preview).into_iter().map(item))
 }
 

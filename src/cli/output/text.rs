@@ -77,7 +77,7 @@ fn add_foreign(preview: &Preview, lines: &mut Vec<String>) {
 
 fn add_risks(preview: &Preview, lines: &mut Vec<String>) {
     let risks = tally::risk_lines(preview);
-    let finding = if risks.is_empty() { " none found" } else { "" };
+    let finding = if risks.is_empty() { " none found in these changes" } else { "" };
     lines.push(format!("{BOLD}Risks:{BOLD:#}{finding}"));
     let width = risks.iter().map(|risk| risk.title.len()).max().unwrap_or_default();
     for risk in risks {

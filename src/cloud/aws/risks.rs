@@ -65,7 +65,9 @@ impl Right {
 
     fn describe(&self) -> String {
         let rest: String = self.rest.iter().map(|(key, value)| format!(" ({key} {value})")).collect();
-        let resource = if self.resource == "*" { String::new() } else { format!(" on {}", self.resource) };
+        // A trust policy names no resource.
+        let resource =
+            if self.rest.contains_key("Principal") { String::new() } else { format!(" on {}", self.resource) };
         format!("{}{resource}{rest}", self.action)
     }
 }
@@ -251,7 +253,10 @@ mod tests {
     fn only_what_the_old_policy_did_not_cover_is_wider() {
         let allow = |action: Json, resource: &str| json!({"Effect": "Allow", "Action": action, "Resource": resource});
         assert_eq!(wider(allow(json!("s3:*"), "*"), allow(json!(["S3:Get"]), "arn:b")), [""; 0]);
-        assert_eq!(wider(allow(json!("s3:Get"), "arn:b"), allow(json!("s3:Get"), "*")), ["policy now allows s3:Get"]);
+        assert_eq!(
+            wider(allow(json!("s3:Get"), "arn:b"), allow(json!("s3:Get"), "*")),
+            ["policy now allows s3:Get on *"]
+        );
 
         let mut guarded = allow(json!("s3:Get"), "*");
         guarded["Condition"] = json!({"Bool": {"aws:SecureTransport": true}});
@@ -259,9 +264,9 @@ mod tests {
         assert_eq!(wider(guarded, allow(json!("s3:Get"), "*")).len(), 1);
 
         let deny = json!({"Effect": "Deny", "Action": "s3:Put", "Resource": "*"});
-        assert_eq!(wider(deny.clone(), json!([])), ["policy no longer denies s3:Put"]);
+        assert_eq!(wider(deny.clone(), json!([])), ["policy no longer denies s3:Put on *"]);
         assert_eq!(wider(json!([]), deny), [""; 0]);
         let all_but = json!({"Effect": "Allow", "NotAction": "iam:*", "Resource": "*"});
-        assert_eq!(wider(json!([]), all_but), ["policy now allows * (NotAction iam:*)"]);
+        assert_eq!(wider(json!([]), all_but), ["policy now allows * on * (NotAction iam:*)"]);
     }
 }

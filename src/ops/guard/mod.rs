@@ -8,6 +8,7 @@ mod addons;
 mod capacity;
 mod case;
 mod config_base;
+mod drift_checks;
 mod issuer;
 mod karpenter;
 mod other_phases;

@@ -1,7 +1,9 @@
 //! The list of guards, and what they and the planner say of a plan together.
 
 use super::case::Case;
-use super::{addons, capacity, config_base, issuer, karpenter, other_phases, pins, protection, sharing, versions};
+use super::{
+    addons, capacity, config_base, drift_checks, issuer, karpenter, other_phases, pins, protection, sharing, versions,
+};
 use crate::diag::{Diagnostic, Diagnostics, Severity};
 use crate::ops::config::denied_defaults;
 use crate::ops::failure::Failure;
@@ -22,6 +24,7 @@ const GUARDS: &[Guard] = &[
     addons::check,
     sharing::check,
     other_phases::check,
+    drift_checks::check,
     denied_defaults,
     unshared_store,
 ];

@@ -9,7 +9,7 @@ use crate::resource::Owner;
 use crate::roll::{Pool, USER_DATA};
 
 /// How many settings a machine's reason names.
-const NAMED: usize = 4;
+const NAMED: usize = 12;
 /// For when they cannot be read. That is no reason to stop a roll.
 const UNNAMED: &str = "boot configuration";
 

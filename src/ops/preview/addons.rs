@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::has_news;
 use crate::describe::addon::{self, Addon, Software};
 use crate::describe::{Sensitive, SettingChange, user_data};
 use crate::plan::{Action, Plan, Step};
@@ -23,7 +22,7 @@ pub struct AddonChange {
     pub to: BTreeSet<Software>,
     /// For an addon that comes or goes, the Kubernetes objects that its own manifest holds.
     pub objects: Vec<String>,
-    /// For a new addon, only the values of a chart of the user's.
+    /// For a new addon, only what the user has written.
     pub changes: Vec<SettingChange>,
 }
 
@@ -51,12 +50,13 @@ fn read(task: &TaskId, text: &Value, sensitive: &Sensitive) -> Addon {
     addon::read(text.as_str().unwrap_or_default(), sensitive.has_addon(task.group()))
 }
 
-pub(super) fn changes(plan: &Plan, sensitive: &Sensitive) -> BTreeMap<usize, AddonChange> {
-    let steps = plan.steps.iter().enumerate().filter(|(_, step)| is_channel_file(&step.task) && has_news(step));
-    steps.map(|(position, step)| (position, change(step, sensitive))).collect()
+/// `own` is `spec.prov.addons`.
+pub(super) fn changes(plan: &Plan, own: &Value, sensitive: &Sensitive) -> BTreeMap<usize, AddonChange> {
+    let steps = plan.steps.iter().enumerate().filter(|(_, step)| is_channel_file(&step.task) && step.has_news());
+    steps.map(|(position, step)| (position, change(step, own, sensitive))).collect()
 }
 
-fn change(step: &Step, sensitive: &Sensitive) -> AddonChange {
+fn change(step: &Step, own: &Value, sensitive: &Sensitive) -> AddonChange {
     let installed = step.found.as_ref().map_or(&Value::Null, |found| field(&found.values, TEXT));
     let wanted = step.changes.iter().find(|change| change.field == TEXT).map(|change| &change.to);
     let old = read(&step.task, installed, sensitive);
@@ -64,11 +64,12 @@ fn change(step: &Step, sensitive: &Sensitive) -> AddonChange {
         return AddonChange { from: old.software, to: BTreeSet::new(), objects: old.objects, changes: Vec::new() };
     }
     let new = read(&step.task, wanted.unwrap_or(installed), sensitive);
-    let mut changes = new.settings.changes_from(&old.settings);
+    let mut changes = new.changes_from(&old);
     let mut objects = Vec::new();
-    if step.found.is_none() {
+    // All of a new manifest of the user's is shown. Of what prov writes, its name and version say enough.
+    if step.found.is_none() && *own.at(step.task.group()) == Value::Null {
         let is_users_chart = step.task.group().starts_with("chart-");
-        changes.retain(|change| is_users_chart && change.part == addon::VALUES);
+        changes.retain(|change| is_users_chart && [addon::VALUES, addon::WHOLE].contains(&change.part.as_str()));
         objects = new.objects;
     }
     AddonChange { from: old.software, to: new.software, objects, changes }

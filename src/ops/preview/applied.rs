@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::has_news;
 use crate::describe::Sensitive;
 use crate::graph::TaskGraph;
 use crate::ops::config::{Configuration, Draft};
@@ -34,7 +33,7 @@ impl Applied {
         }
         let progress = run.record().progress();
         let phases: BTreeSet<Phase> =
-            run.plan().steps.iter().filter(|step| has_news(step)).map(|step| step.phase).collect();
+            run.plan().steps.iter().filter(|step| step.has_news()).map(|step| step.phase).collect();
         let mut numbers = BTreeSet::new();
         for phase in phases {
             let finished = progress.finished_by(phase).map(|revision| revision.number);

@@ -1,11 +1,11 @@
 //! What changes on an instance group's machines: its boot configuration and its template, as one list of settings.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::StreamExt;
 
 use super::applied::EarlierGraphs;
-use super::has_news;
 use crate::describe::user_data::{self, Location, UserData};
 use crate::describe::{Hidden, Sensitive, SettingChange, Settings, addon, boot};
 use crate::graph::TaskGraph;
@@ -79,14 +79,14 @@ pub(super) async fn changes(
         } else if !only_follows {
             group.template.get_or_insert(step);
         }
-        if has_news(step) && (step.action.writes() || !step.changes.is_empty()) {
+        if step.has_news() && (step.action.writes() || !step.changes.is_empty()) {
             group.shown.push(position);
         }
     }
     let differs = |group: &Group<'_>| group.bundle.iter().chain(&group.template).any(|step| !step.changes.is_empty());
     groups.retain(|_, group| !group.shown.is_empty() && differs(group));
 
-    let reader = Reader { run, plan, graph, earlier, sensitive };
+    let reader = Reader { run, plan, graph, earlier, sensitive, existing: OnceCell::new() };
     let described = groups.iter().map(|(name, group)| reader.describe(name, group));
     futures::stream::iter(described).buffered(DOWNLOADS).collect().await
 }
@@ -97,6 +97,8 @@ struct Reader<'a> {
     graph: &'a TaskGraph,
     earlier: &'a EarlierGraphs,
     sensitive: &'a Sensitive,
+    /// What the groups that exist are to boot with.
+    existing: OnceCell<Vec<Settings>>,
 }
 
 /// A template's fields, or a node pool's objects, with the user data set apart.
@@ -202,14 +204,13 @@ impl Reader<'_> {
     async fn boot_changes(&self, group: &Group<'_>) -> Vec<SettingChange> {
         let Some(bundle) = group.bundle else { return Vec::new() };
         let mut changes = storage_changes(bundle);
-        let Some(location) = Self::location(group, bundle) else { return changes };
+        let Some(location) = Self::location(group, bundle) else { return self.own_settings(bundle) };
         let is_current = bundle.found.as_ref().is_some_and(|found| found.id().ends_with(&location.key));
         if is_current && bundle.changes.iter().all(|change| change.field != "content") {
             return changes;
         }
         let old = self.run.read_file(&location).await.and_then(|text| boot::settings(&text, self.sensitive));
-        let new = boot::settings(&self.wanted(bundle, "content").to_string(), self.sensitive);
-        let Some((old, new)) = old.zip(new) else {
+        let Some((old, new)) = old.zip(self.wanted_settings(bundle)) else {
             changes.push(SettingChange::unreadable(BOOT_CONFIGURATION));
             return changes;
         };
@@ -222,6 +223,25 @@ impl Reader<'_> {
             }
             changes.push(change);
         }
+        changes
+    }
+
+    fn wanted_settings(&self, bundle: &Step) -> Option<Settings> {
+        boot::settings(self.wanted(bundle, "content").as_str()?, self.sensitive)
+    }
+
+    /// What a new group gets and no existing group has. A new cluster's groups would list all their settings, so they list none.
+    fn own_settings(&self, bundle: &Step) -> Vec<SettingChange> {
+        let existing = self.existing.get_or_init(|| {
+            let bundles = self.plan.steps.iter().filter(|step| step.task.name() == BUNDLE && step.found.is_some());
+            bundles.filter_map(|step| self.wanted_settings(step)).collect()
+        });
+        if existing.is_empty() {
+            return Vec::new();
+        }
+        let new = self.wanted_settings(bundle).unwrap_or_default();
+        let mut changes = new.changes_from(&Settings::default());
+        changes.retain(|change| !existing.iter().any(|other| other.agrees_on(&new, change)));
         changes
     }
 

@@ -2,35 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-
+use super::addons::AddonChange;
 use super::applied::Applied;
-use super::{AddonChange, Preview, is_boot_file, weakening};
+use super::concern::Concern;
+use super::content::Preview;
+use super::groups::is_boot_file;
+use super::weakening;
 use crate::describe::boot;
 use crate::names::count;
 use crate::ops::run::Run;
 use crate::plan::{Action, Cause, Goal, Step};
 use crate::resource::{Danger, Phase, Risk};
 use crate::value::{Value, field};
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, schemars::JsonSchema)]
-pub struct Concern {
-    #[serde(flatten)]
-    pub risk: Risk,
-    /// A task's id, instance groups, or a field of the manifest.
-    pub subject: String,
-    /// The task's id, if the subject is one task.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub task: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cause: Option<Cause>,
-}
-
-impl Concern {
-    pub(super) fn about(subject: impl Into<String>, risk: Risk) -> Self {
-        Self { risk, subject: subject.into(), task: None, cause: None }
-    }
-}
 
 pub(super) fn of_steps(run: &Run<'_>, preview: &Preview) -> Vec<Vec<Risk>> {
     let of_step = |(position, step): (usize, &Step)| {
@@ -108,7 +91,7 @@ pub(super) fn concerns(run: &Run<'_>, preview: &Preview, applied: &Applied) -> V
         }
         let names_kubernetes = concerns.iter().any(|concern| concern.subject == weakening::KUBERNETES_VERSION);
         concerns.extend(program_versions(preview, names_kubernetes));
-        concerns.extend(roll(preview));
+        concerns.extend(roll(run, preview));
     }
     for (step, risks) in steps {
         for risk in risks.iter().filter(|risk| risk.danger != Danger::Roll) {
@@ -138,7 +121,12 @@ fn program_versions(preview: &Preview, names_kubernetes: bool) -> Vec<Concern> {
     groups.into_iter().map(concern).collect()
 }
 
-fn roll(preview: &Preview) -> Option<Concern> {
+fn roll(run: &Run<'_>, preview: &Preview) -> Vec<Concern> {
+    let groups = run.desired().configuration.spec.iter().flat_map(|spec| &spec.groups);
+    let unrolled: Vec<&String> = groups
+        .filter(|group| group.rolling_update.drain_and_terminate == Some(false))
+        .map(|group| &group.name)
+        .collect();
     let outdated = preview.plan.outdated_groups();
     let mut machines = BTreeMap::<&str, usize>::new();
     for step in preview.plan.steps.iter().filter(|step| step.action != Action::Delete) {
@@ -147,8 +135,13 @@ fn roll(preview: &Preview) -> Option<Concern> {
             *machines.entry(group).or_default() += running;
         }
     }
+    let mut concerns = Vec::new();
+    for (group, running) in machines.extract_if(.., |group, _| unrolled.iter().any(|name| name == group)) {
+        let detail = format!("this outdates {}, which a roll leaves to you", count(running, "machine"));
+        concerns.push(Concern::about(group, Danger::Roll.because(detail)));
+    }
     if machines.is_empty() {
-        return None;
+        return concerns;
     }
     // A machine in a subnet or of a type that its group keeps is not replaced for the group's own change.
     let has_new_template = |name: &&str| preview.groups.iter().any(|group| group.group == *name);
@@ -156,5 +149,6 @@ fn roll(preview: &Preview) -> Option<Concern> {
     let each: Vec<String> = machines.iter().map(|(group, running)| format!("{running} of {group}")).collect();
     let shares = if each.len() > 1 { format!(" ({})", each.join(", ")) } else { String::new() };
     let detail = format!("a roll will replace {bound}{}{shares}", count(machines.values().sum(), "machine"));
-    Some(Concern::about(machines.into_keys().collect::<Vec<_>>().join(", "), Danger::Roll.because(detail)))
+    concerns.push(Concern::about(machines.into_keys().collect::<Vec<_>>().join(", "), Danger::Roll.because(detail)));
+    concerns
 }

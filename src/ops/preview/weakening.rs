@@ -2,7 +2,7 @@
 //!
 //! Both specs are resolved ones. Before the first apply, the applied one is null, and so has nothing that could be lost.
 
-use super::risks::Concern;
+use super::concern::Concern;
 use crate::names::count;
 use crate::resource::{Danger, Phase};
 use crate::value::Value;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 
 use crate::plan::{Action, Plan, Step};
-use crate::resource::Phase;
+use crate::resource::{FOREIGN, Phase};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -59,6 +59,11 @@ impl SavedStep {
             return false;
         }
         let now = Self::of(step);
+        // Every removal of additions goes to the same value, so only what it removes tells one from another.
+        let additions = |step: &Self| step.changes.get(FOREIGN).map(|change| change.from.clone());
+        if additions(&now).is_some() && additions(&now) != additions(self) {
+            return false;
+        }
         let is_planned = |(name, change): (&String, &SavedChange)| {
             self.changes.get(name).is_some_and(|then| then.to.is_none() || then.to == change.to)
         };

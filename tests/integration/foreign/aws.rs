@@ -188,4 +188,9 @@ fn every_format_lists_an_addition_and_the_exit_code_stays() {
         let preview = world.update(&manifest, &format!("--detailed-exitcode {flags}")).changes_nothing();
         preview.says("Added by others").says(&format!("rules/nodes: {rule}")).says("backdoor");
     }
+
+    let mut silenced = manifest.clone();
+    silenced.spec["prov"] = json!({"driftExceptions": [{"pattern": "*"}]});
+    let comment = world.update(&silenced, "-o markdown").changes_nothing().never_says("backdoor").stdout;
+    assert!(comment.contains("this adds the drift exception"), "{comment}");
 }

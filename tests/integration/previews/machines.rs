@@ -81,6 +81,20 @@ fn an_upgrade_of_prov_is_its_own_cause_and_shows_no_source() {
 }
 
 #[test]
+fn a_new_group_and_a_new_manifest_show_what_they_bring() {
+    let (world, mut manifest) = (World::new(), Manifest::public());
+    manifest.groups["nodes"]["rollingUpdate"] = json!({"drainAndTerminate": false});
+    world.apply(&manifest);
+    manifest.groups["more"] = manifest.groups["nodes"].clone();
+    manifest.groups["more"]["hooks"] = json!([{"name": "root", "manifest": "ExecStart=/bin/anything"}]);
+    manifest.groups["nodes"]["machineType"] = json!("m6i.large");
+    let binding = "{apiVersion: v1, kind: ClusterRoleBinding, metadata: {name: a}, roleRef: {name: cluster-admin}}";
+    manifest.spec["prov"] = json!({"addons": {"mine": binding}});
+    let preview = world.update(&manifest, "").exits(0).says("+ ExecStart=/bin/anything").never_says("cgroupDriver");
+    preview.says("roleRef.name: cluster-admin").says("which a roll leaves to you").never_says("a roll will replace");
+}
+
+#[test]
 fn an_edited_image_is_a_change_of_the_manifest() {
     let (world, mut manifest) = (World::new(), Manifest::public());
     world.apply(&manifest);

@@ -109,6 +109,11 @@ fn no_output_shows_one(world: &World, plain: &Manifest) {
         keeps_secrets(world.prov(&format!("{words} {NAME}"))).exits(0);
     }
 
+    // A plain digest would confirm a guess.
+    let digest = prov::resource::compare::digest(&format!("{PLANTED}-two"));
+    let history = world.prov(&format!("history cluster {NAME} --revision 2 -o json")).json();
+    assert_ne!(text(&history["configuration"]["cluster"]["fileAssets"][0]["content"]), digest);
+
     // The secrets go in the same change as their marks.
     let mut cleared = plain.clone();
     cleared.spec["encryptionConfig"] = json!(true);
@@ -137,4 +142,7 @@ fn a_misspelt_mark_stops_the_run_before_any_preview() {
     let ran =
         world.update(&manifest, "--allow-unsupported").exits(1).says("did you mean `license`?").says("cluster.yaml:");
     assert_eq!(ran.stdout, "");
+
+    manifest.spec["fileAssets"] = json!([{"name": "licence", "contents": PLANTED}]);
+    keeps_secrets(world.update(&manifest, "")).exits(1).says("cluster.yaml:").says("unknown field");
 }

@@ -228,8 +228,7 @@ impl Fleet for Groups<'_> {
         let data = latest.launch_template_versions().first().and_then(|version| version.launch_template_data());
         let image = data.and_then(|data| data.image_id()).filter(|id| id.starts_with("ami-"));
         let Some(id) = image.filter(|_| group.pinned_version.is_empty()) else { return Ok(None) };
-        let is_gone =
-            image::find(self.aws, image::Image { name: id.to_owned(), ..Default::default() }).await?.is_none();
+        let is_gone = image::find(self.aws, (id.to_owned(), String::new())).await?.is_none();
         Ok(is_gone.then(|| id.to_owned()))
     }
 

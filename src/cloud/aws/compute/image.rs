@@ -1,9 +1,8 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::cloud::aws::ec2::filter;
 use crate::cloud::aws::kind::prelude::*;
 use crate::cloud::aws::{parameters, partition};
-use crate::cloud::images::wrong_architecture;
 
 /// The owners that kops manifests name by a word, besides `ubuntu`.
 const OWNERS: [(&[&str], &str); 5] = [
@@ -33,8 +32,6 @@ fields! {
         name: String => required key,
         /// `x86_64` or `arm64`. An image for another one does not match.
         architecture: String => key,
-        /// The instance group that errors name.
-        group: String => unread,
         root_device: String => output,
     }
 }
@@ -69,9 +66,7 @@ async fn id_in_parameter(aws: &Aws, parameter: &str) -> Outcome<Option<String>> 
     }
 }
 
-/// It fails if the name fits only images for another architecture.
-pub(super) async fn find(aws: &Aws, wanted: Image) -> Outcome<Option<Seen<Image>>> {
-    let Image { name, architecture, group, .. } = wanted;
+pub(super) async fn find(aws: &Aws, (name, architecture): (String, String)) -> Outcome<Option<Seen<Image>>> {
     let call = aws.ec2.describe_images().include_deprecated(true);
     let call = if let Some(parameter) = parameter_of(&name) {
         let Some(id) = id_in_parameter(aws, parameter).await? else { return Ok(None) };
@@ -84,23 +79,15 @@ pub(super) async fn find(aws: &Aws, wanted: Image) -> Outcome<Option<Seen<Image>
     };
     let images = call.into_paginator().items().send().try_collect().await.or_absent()?.unwrap_or_default();
     let fits = |built_for: String| built_for.is_empty() || architecture.is_empty() || built_for == architecture;
-    let newest = images
-        .iter()
-        .filter(|image| fits(text(image.architecture())))
-        .max_by_key(|image| (image.creation_date(), image.image_id()));
-    if let (None, Some(other)) = (newest, images.first()) {
-        return Err(wrong_architecture(&name, &text(other.architecture()), &architecture, &group));
-    }
+    let newest =
+        images.iter().max_by_key(|image| (fits(text(image.architecture())), image.creation_date(), image.image_id()));
     Ok(newest.map(|image| {
+        // One for another architecture matches no task, and lets the plan say why.
+        let built_for = text(image.architecture());
+        let architecture = if fits(built_for.clone()) { architecture.clone() } else { built_for };
         Seen::new(
             Ownership::Unmarked,
-            Image {
-                id: text(image.image_id()),
-                name,
-                architecture,
-                group,
-                root_device: text(image.root_device_name()),
-            },
+            Image { id: text(image.image_id()), name, architecture, root_device: text(image.root_device_name()) },
         )
     }))
 }
@@ -118,11 +105,11 @@ impl Kind for Image {
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
-        let mut searches = BTreeMap::new();
-        for task in Self::tasks(query) {
-            searches.entry((task.name.clone(), task.architecture.clone())).or_insert(task);
-        }
-        Ok(try_join_all(searches.into_values().map(|search| find(aws, search))).await?.into_iter().flatten().collect())
+        let searches: BTreeSet<_> = Self::tasks(query).into_iter().map(|task| (task.name, task.architecture)).collect();
+        let found = try_join_all(searches.into_iter().map(|search| find(aws, search))).await?;
+        let key = |seen: &Seen<Self>| (seen.resource.name.clone(), seen.resource.architecture.clone());
+        let distinct: BTreeMap<_, _> = found.into_iter().flatten().map(|seen| (key(&seen), seen)).collect();
+        Ok(distinct.into_values().collect())
     }
 }
 

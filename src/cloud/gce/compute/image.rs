@@ -1,5 +1,4 @@
 use crate::cloud::gce::kind::prelude::*;
-use crate::cloud::images::wrong_architecture;
 
 fields! {
     /// An image or a family of them. A family stays one in the template, so its new images outdate no machine.
@@ -9,8 +8,6 @@ fields! {
         name: String => required key,
         /// `X86_64` or `ARM64`. An image that does not say fits both.
         architecture: String => key,
-        /// The instance group that errors name.
-        group: String => unread,
     }
 }
 
@@ -31,7 +28,7 @@ impl Kind for Image {
         for task in Self::tasks(query) {
             let (project, name) = task.name.split_once('/').unwrap_or((&gce.project, &task.name));
             let image = Self { id: format!("projects/{project}/global/images/{name}"), ..task.clone() };
-            if found.iter().any(|(_, known)| known.name == image.name && known.architecture == image.architecture) {
+            if found.iter().any(|(_, known)| *known == image) {
                 continue;
             }
             let Some(answer) = gce.fetch(&image.id).await.or_absent()? else { continue };
@@ -39,12 +36,13 @@ impl Kind for Image {
             if ["OBSOLETE", "DELETED"].contains(&&*answer["deprecated"]["state"].text()) {
                 continue;
             }
+            // One for another architecture matches no task, and lets the plan say why.
             let built_for = answer["architecture"].text();
-            let fits_any = task.architecture.is_empty() || ["", "ARCHITECTURE_UNSPECIFIED"].contains(&&*built_for);
-            if !fits_any && built_for != task.architecture {
-                return Err(wrong_architecture(&task.name, &built_for, &task.architecture, &task.group));
+            let fits_any = ["", "ARCHITECTURE_UNSPECIFIED"].contains(&built_for.as_str());
+            let image = if fits_any { image } else { Self { architecture: built_for, ..image } };
+            if found.iter().all(|(_, known)| *known != image) {
+                found.push((Ownership::Unmarked, image));
             }
-            found.push((Ownership::Unmarked, image));
         }
         Ok(found)
     }
