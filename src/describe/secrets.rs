@@ -23,7 +23,7 @@ const SECRET_WORDS: [&str; 13] = [
 /// These count only as the last word of a name, as in `registry_auth`.
 const SECRET_LAST_WORDS: [&str; 5] = ["auth", "authorization", "pass", "pwd", "dsn"];
 /// A name that ends in one of these says where a credential is or how it is used, and does not hold it.
-const HARMLESS_ENDINGS: [&str; 15] = [
+const HARMLESS_ENDINGS: [&str; 18] = [
     "name",
     "namespace",
     "ref",
@@ -33,6 +33,9 @@ const HARMLESS_ENDINGS: [&str; 15] = [
     "config",
     "ttl",
     "seconds",
+    "expiration",
+    "source",
+    "patch",
     "audience",
     "mode",
     "provider",

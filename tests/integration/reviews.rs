@@ -67,11 +67,11 @@ fn markdown_puts_the_dangerous_first_and_users_text_stays_text() {
         "**Deleted** `group/old`: `old.test.example.com, with its machines` (the manifest changed)",
         "**Replaced** `etcd_volume/events/a`",
         "**Wider IAM** `role/nodes`",
-        "**Newly open** `rules/masters`: `tcp 22 from 0.0.0.0/0, which is everyone`",
-        "**Needs a roll** `launch_template/nodes`: `running machines keep their old machine_type",
+        "**Newly open** `rules/masters, rules/nodes`: `tcp 22 from 0.0.0.0/0, which is everyone`",
+        "**Needs a roll** `control, nodes`: `a roll will replace 2 machines",
         "the apply would stop: replacing `etcd_volume/events/a` would destroy its data",
         "<summary>iam phase",
-        "+         - sqs:`</details>EVIL",
+        "+       Allow sqs:`</details>EVIL",
         "before",
     ];
     let positions = expected.map(|part| comment.find(part).unwrap_or_else(|| panic!("no `{part}` in:\n{comment}")));
@@ -102,7 +102,11 @@ fn a_failed_check_gives_a_message_whose_command_mends_it() {
         .says("To the team that applies the network phase of test.example.com");
 
     let messages: Vec<String> = items(&ran.json()["handover"]).iter().map(text).collect();
-    assert!(messages[0].contains("+   - sqs:*") && messages[0].contains("(the manifest changed)"), "{}", messages[0]);
+    assert!(
+        messages[0].contains("+ Allow sqs:* on *") && messages[0].contains("(the manifest changed)"),
+        "{}",
+        messages[0]
+    );
     assert!(
         messages[1].contains("dns_hostnames: false -> true") && messages[1].contains("(the cloud drifted)"),
         "{}",

@@ -27,6 +27,8 @@ pub struct Document<'a> {
     /// True only if the whole plan was carried out.
     applied: bool,
     summary: Summary,
+    /// How many of the unchanged tasks are only looked up, such as images and shared subnets.
+    looked_up: usize,
     /// The writes of each phase that has any.
     phases: BTreeMap<Phase, Writes>,
     /// What a reviewer should see first, the gravest first.
@@ -66,15 +68,12 @@ struct Machines<'a> {
 }
 
 #[derive(Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
 pub struct Summary {
     create: usize,
     update: usize,
     replace: usize,
     delete: usize,
     unchanged: usize,
-    /// How many of the unchanged are only looked up, such as images and shared subnets.
-    looked_up: usize,
     warnings: usize,
 }
 
@@ -117,7 +116,6 @@ impl Summary {
             replace,
             delete,
             unchanged: plan.count(Action::Unchanged),
-            looked_up: preview.look_ups,
             warnings: warnings.iter().count(),
         }
     }
@@ -164,6 +162,7 @@ pub fn document(report: &Report<'_>) -> String {
         cluster: report.cluster,
         applied: report.applied,
         summary: Summary::of(preview, report.warnings),
+        looked_up: preview.look_ups,
         phases: tally::by_phase(&preview.plan).into_iter().map(writes).collect(),
         risks: &preview.concerns,
         foreign: &preview.plan.foreign,

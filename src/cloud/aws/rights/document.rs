@@ -56,11 +56,23 @@ fn is_by_tag(scope: &Scope) -> bool {
     scope.resources.is_empty() && scope.condition["StringEquals"].to_string().contains("aws:ResourceTag/")
 }
 
+fn is_by_phase(scope: &Scope) -> bool {
+    scope.condition.to_string().contains("aws:ResourceTag/prov/phase")
+}
+
 /// They are made in turn, while the policy is too long.
-const WIDENINGS: [(Widening, &str); 2] = [
+const WIDENINGS: [(Widening, &str); 3] = [
     (
         |action, scope| by_verb(action, if *scope == Scope::default() { &["Describe"] } else { &[] }),
         "it allows all `Describe*` calls of the services that it names",
+    ),
+    (
+        |action, scope| {
+            if ["sqs", "events"].contains(&service(action)) && !scope.resources.is_empty() {
+                *action = format!("{}:*", service(action));
+            }
+        },
+        "it allows all actions on the cluster's own queue and event rules, if it has any",
     ),
     (
         // IAM's own actions stay as they are: among them is the one that lifts a boundary.
@@ -87,7 +99,13 @@ impl PolicyDocument {
             if document.size() <= SIZE_LIMIT {
                 break;
             }
-            grants.iter_mut().for_each(|(action, scope)| widen(action, scope));
+            // In one team's policy, a pattern on all that has the cluster's tag would reach the other teams' resources.
+            let is_one_teams = grants.iter().any(|(_, scope)| is_by_phase(scope));
+            for (action, scope) in &mut grants {
+                if !(is_one_teams && is_by_tag(scope) && !is_by_phase(scope)) {
+                    widen(action, scope);
+                }
+            }
             document.json = render(&grants);
             document.notes.push(format!("to fit IAM's limit of {SIZE_LIMIT} characters, {note}"));
         }
