@@ -224,6 +224,11 @@ fn parliament_finds_no_error_and_every_policy_fits() {
             "--account 123456789012",
         ] {
             let arguments = format!("-f {} --allow-unsupported {STORE} {flags}", file.display());
+            // With all its options, the three phases together are too much for one policy.
+            if file.ends_with("complex.yaml") && flags.starts_with("--account") {
+                world.prov(&format!("toolbox iam-policy {arguments}")).exits(1).says("print one for each --phase");
+                continue;
+            }
             let policy = world.policy(&arguments);
             assert!(policy.to_string().len() <= 6144, "{file:?} {flags}");
             policies.push(policy);
@@ -233,15 +238,6 @@ fn parliament_finds_no_error_and_every_policy_fits() {
     let wrong =
         json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "ec2:MakeVpc", "Resource": "*"}]});
     assert_eq!(policy_findings(&[wrong]).len(), 1);
-
-    // Each parameter is named in the policy, and no pattern can shorten that.
-    let mut huge = Manifest::public();
-    for number in 0..40 {
-        let image = format!("ssm:/images/{number}/{}", "x".repeat(100));
-        huge.groups[format!("more-{number}")] = json!({"role": "Node", "subnets": ["main"], "image": image});
-    }
-    world.write("huge.yaml", &huge.yaml());
-    world.prov("toolbox iam-policy -f huge.yaml").exits(1).says("print one for each --phase");
 }
 
 #[test]

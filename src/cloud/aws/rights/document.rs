@@ -68,11 +68,16 @@ const WIDENINGS: [(Widening, &str); 3] = [
     ),
     (
         |action, scope| {
-            if ["sqs", "events"].contains(&service(action)) && !scope.resources.is_empty() {
-                *action = format!("{}:*", service(action));
+            let nouns: &[&str] = match service(action) {
+                "sqs" => &["Queue", "QueueAttributes"],
+                "events" => &["Rule", "Targets", "Resource"],
+                _ => &[],
+            };
+            if let Some(noun) = nouns.iter().find(|noun| action.ends_with(**noun) && !scope.resources.is_empty()) {
+                *action = format!("{}:*{noun}", service(action));
             }
         },
-        "it allows all actions on the cluster's own queue and event rules, if it has any",
+        "on the cluster's own queue and event rules, if it has any, it allows actions by pattern, such as `events:*Rule`",
     ),
     (
         // IAM's own actions stay as they are: among them is the one that lifts a boundary.
