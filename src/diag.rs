@@ -111,8 +111,8 @@ pub struct Diagnostic {
     pub span: Option<Span>,
     pub label: String,
     pub help: String,
-    /// If it refuses a field that `--allow-unsupported` lets by: the field, and what happens without it.
-    pub loss: Option<Box<str>>,
+    /// Whether it refuses a field that `--allow-unsupported` lets by, and that is then lost.
+    pub is_loss: bool,
 }
 
 impl Diagnostic {
@@ -123,7 +123,7 @@ impl Diagnostic {
             span: None,
             label: String::new(),
             help: String::new(),
-            loss: None,
+            is_loss: false,
         }
     }
 

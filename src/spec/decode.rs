@@ -46,9 +46,9 @@ pub fn decode<T: DeserializeOwned + Default>(manifest: &Manifest, schema: &Json,
 }
 
 impl Manifest {
-    /// A refusal that says which field would be lost.
-    pub(super) fn loss(&self, message: String, advice: &str, instead: &str, field: &str) -> Diagnostic {
-        Diagnostic { loss: Some(format!("`{field}`: {instead}").into()), ..self.refusal(message, advice, instead) }
+    /// A refusal that counts among the fields that would be lost.
+    pub(super) fn loss(&self, message: String, advice: &str, instead: &str) -> Diagnostic {
+        Diagnostic { is_loss: true, ..self.refusal(message, advice, instead) }
     }
 }
 
@@ -168,8 +168,7 @@ impl Decoder<'_> {
         let is_blank = entry.value.is_null() || matches!(&entry.value.data, Data::List(items) if items.is_empty());
         if !(is_blank || is_off(&entry.value) || entry.value.get("enabled").is_some_and(is_off)) {
             let message = format!("`{}` is honoured only on {cloud}", shown(path));
-            self.problems
-                .push(self.manifest.loss(message, "remove it", "it has no effect", shown(path)).at(&entry.key_span));
+            self.problems.push(self.manifest.loss(message, "remove it", "it has no effect").at(&entry.key_span));
         }
     }
 
@@ -194,10 +193,8 @@ impl Decoder<'_> {
         let inside: Vec<&str> = inside.map(|inner| inner.key.as_str()).collect();
         let label = if inside.is_empty() { String::new() } else { format!("with {}", inside.join(", ")) };
         let refusal = match kops::protection(&path) {
-            Some(lost) => {
-                self.manifest.loss(message, &format!("remove it only if you accept that {lost}"), lost, shown(&path))
-            }
-            None => self.manifest.loss(message, "remove it", kops::without(&path), shown(&path)),
+            Some(lost) => self.manifest.loss(message, &format!("remove it only if you accept that {lost}"), lost),
+            None => self.manifest.loss(message, "remove it", kops::without(&path)),
         };
         self.problems.push(refusal.at(&entry.key_span).label(label));
         self.find_misspellings(&entry.value, &path);
@@ -221,8 +218,7 @@ impl Decoder<'_> {
         let rest = count(self.unknown_fields - UNKNOWN_LIMIT, "more unknown field");
         let message = format!("{rest}, starting with `{path}`");
         let instead = format!("the {rest} from here on have no effect");
-        self.problems
-            .push(self.manifest.loss(message, "check that this is the file you meant", &instead, &path).at(&span));
+        self.problems.push(self.manifest.loss(message, "check that this is the file you meant", &instead).at(&span));
     }
 
     fn misspelt<'a>(&mut self, entry: &Entry, path: &str, real: impl IntoIterator<Item = &'a str>) {
@@ -240,7 +236,7 @@ impl Decoder<'_> {
             && let Some(place) = misplaced::right_place(parent, &entry.key)
         {
             let (message, advice) = (format!("`{}` is at the wrong level", shown(path)), format!("move it to {place}"));
-            let refusal = self.manifest.loss(message, &advice, "it has no effect", shown(path));
+            let refusal = self.manifest.loss(message, &advice, "it has no effect");
             return self.problems.push(refusal.at(&entry.key_span));
         }
         let meant = kops::counterpart(path).or_else(|| nearest(&entry.key, real.iter().copied()));
@@ -252,6 +248,6 @@ impl Decoder<'_> {
         let is_provs = self.manifest.kind == super::ManifestKind::Stack || shown(path).starts_with("spec.prov.");
         let remark = if is_provs { "" } else { ": kops does not have it either" };
         let message = format!("unknown field `{}`{remark}", shown(path));
-        self.problems.push(self.manifest.loss(message, &advice, "it has no effect", shown(path)).at(&entry.key_span));
+        self.problems.push(self.manifest.loss(message, &advice, "it has no effect").at(&entry.key_span));
     }
 }

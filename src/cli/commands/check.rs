@@ -16,7 +16,7 @@ pub struct Check {
 
 /// Each refusal says where its field is and what happens without it, so this only counts them.
 fn count_losses(problems: &Diagnostics, opening: &str) -> Result<(), Diagnostic> {
-    match problems.iter().filter(|problem| problem.loss.is_some()).count() {
+    match problems.iter().filter(|problem| problem.is_loss).count() {
         0 => Ok(()),
         losses => output::result(&format!("{opening} {}.", count(losses, "field"))),
     }

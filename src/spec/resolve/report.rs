@@ -62,9 +62,7 @@ impl<'a> Report<'a> {
     }
 
     pub fn unsupported(&mut self, path: &str, message: impl Into<String>, advice: &str, instead: &str) {
-        let steps = path.split('.').filter(|step| step.parse::<usize>().is_err());
-        let field = format!("spec.{}", steps.collect::<Vec<_>>().join("."));
-        self.push(path, self.manifest.loss(message.into(), advice, instead, &field));
+        self.push(path, self.manifest.loss(message.into(), advice, instead));
     }
 
     pub fn missing(&mut self, path: &str, example: &str) {
