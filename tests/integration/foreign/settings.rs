@@ -25,9 +25,10 @@ fn the_stored_setting_makes_differences_that_lifecycles_and_exceptions_decide() 
     under("Ignore").changes_nothing().never_says(SSH);
 
     manifest.spec["prov"]["driftExceptions"] = json!([{"task": "rules/masters", "what": SSH}]);
-    let applied = world.update(&manifest, "--phase network --yes").exits(0).never_says(SSH);
+    let applied = world.update(&manifest, "--phase network --yes").exits(0).says("adds the drift exception");
+    assert!(!applied.stdout.contains(SSH), "{}", applied.stdout);
     assert_eq!(applied.writes(), ["ec2:RevokeSecurityGroupIngress"]);
-    stored("--detailed-exitcode").changes_nothing();
+    stored("--detailed-exitcode").changes_nothing().never_says(SSH);
 
     // A rule that the manifest comes to ask for is no longer foreign.
     manifest.spec["prov"]["driftExceptions"] = json!([]);
