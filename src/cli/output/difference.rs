@@ -116,6 +116,8 @@ pub fn of_settings(changes: &[SettingChange], is_new: bool, names_causes: bool) 
 
 fn of_setting(name: &str, change: &SettingChange, depth: usize, is_new: bool, lines: &mut Vec<Line>) {
     let texts = [&change.from, &change.to].map(|value| value.as_str().unwrap_or_default());
+    // An empty file that comes has no line to show, and is shown as the value that it is.
+    let has_lines = texts.iter().any(|text| text.contains('\n') || (change.is_file() && !text.is_empty()));
     if let Some(hidden) = change.hidden {
         let verb = match (&change.from, &change.to) {
             (Value::Null, _) => "added",
@@ -123,7 +125,7 @@ fn of_setting(name: &str, change: &SettingChange, depth: usize, is_new: bool, li
             _ => "changed",
         };
         lines.push(line(depth, Sign::Changed, format!("{}: {verb} ({})", visible(name), hidden.words())));
-    } else if change.is_file() || texts.iter().any(|text| text.contains('\n')) {
+    } else if has_lines {
         lines.push(line(depth, Sign::Field, format!("{}:", visible(name))));
         let [from, to] = [&change.from, &change.to]
             .map(|value| if *value == Value::Null { String::new() } else { value.to_string() });
@@ -165,7 +167,7 @@ fn difference(name: &str, from: &Value, to: &Value, depth: usize, is_new: bool, 
         text_difference(from, to, depth + 1, lines);
     } else if is_new && (inline(to).len() < LINE_WIDTH || !matches!(to, Value::Map(_) | Value::List(_))) {
         lines.push(line(depth, Sign::Field, format!("{name}: {}", inline(to))));
-    } else if both(|value| value.as_map().is_some()) {
+    } else if both(|value| value.as_map().is_some()) && !(from.is_empty() && to.is_empty()) {
         let (from, to) = (from.as_map().unwrap_or(&none), to.as_map().unwrap_or(&none));
         lines.push(heading());
         let keys: BTreeSet<_> = from.keys().chain(to.keys()).filter(|key| from.get(*key) != to.get(*key)).collect();
@@ -215,5 +217,17 @@ mod tests {
             shown(from.into(), to.into()),
             "f:\n  list:\n    - 1\n    + 3\n  new: (none) -> \"a\\nb\"\n  old: x -> (none)"
         );
+    }
+
+    #[test]
+    fn something_empty_that_comes_or_goes_is_not_a_heading_over_nothing() {
+        assert_eq!(shown(Value::Null, json!({}).into()), "f: (none) -> {}");
+        assert_eq!(shown(json!({"emptyDir": {}}).into(), json!({}).into()), "f:\n  emptyDir: {} -> (none)");
+        assert_eq!(shown(Value::Null, json!([]).into()), "f: (none) -> []");
+
+        let (part, setting) = ("/etc/ready".to_owned(), "content".to_owned());
+        let file = SettingChange { part, setting, from: Value::Null, to: "".into(), hidden: None, cause: None };
+        let lines: Vec<_> = of_settings(&[file], false, false).iter().map(Line::plain).collect();
+        assert_eq!(lines, ["/etc/ready: (none) -> \"\""]);
     }
 }
