@@ -363,7 +363,7 @@ impl<'a> Decider<'a> {
             let has_foreign = findings.iter().any(|finding| self.foreign.contains_key(&finding.task));
             let strict = if has_foreign { " --strict-drift" } else { "" };
             let help = format!(
-                "run `prov update {} --phase {phase}{strict} --yes`, with the same manifests",
+                "run `prov update {} --phase {phase}{strict} --yes`, with the same manifests or saved plan",
                 subject(&self.request.owner.name)
             );
             let diagnostic =
