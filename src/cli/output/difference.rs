@@ -167,7 +167,7 @@ fn difference(name: &str, from: &Value, to: &Value, depth: usize, is_new: bool, 
         text_difference(from, to, depth + 1, lines);
     } else if is_new && (inline(to).len() < LINE_WIDTH || !matches!(to, Value::Map(_) | Value::List(_))) {
         lines.push(line(depth, Sign::Field, format!("{name}: {}", inline(to))));
-    } else if both(|value| value.as_map().is_some()) && !(from.is_empty() && to.is_empty()) {
+    } else if both(|value| value.as_map().is_some()) && !both(Value::is_empty) {
         let (from, to) = (from.as_map().unwrap_or(&none), to.as_map().unwrap_or(&none));
         lines.push(heading());
         let keys: BTreeSet<_> = from.keys().chain(to.keys()).filter(|key| from.get(*key) != to.get(*key)).collect();

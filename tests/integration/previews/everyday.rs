@@ -54,9 +54,6 @@ const CHANGES: [(&str, Edit); 12] = [
 
 /// Rules come in the order of their peers' ids, which the emulator draws at random.
 fn sort_rules(change: &mut Json) {
-    if change["field"] != "rules" {
-        return;
-    }
     for rules in change.as_object_mut().unwrap().values_mut().filter_map(Json::as_array_mut) {
         rules.sort_by_key(|rule| masked(&rule.to_string()));
     }
@@ -76,10 +73,12 @@ fn a_dozen_changes_read_as_their_snapshots() {
         assert_eq!(breaches_of_published("plan", std::slice::from_ref(&document)), [""; 0]);
         for task in document["tasks"].as_array_mut().unwrap() {
             task.as_object_mut().unwrap().remove("dependsOn");
-            task["changes"].as_array_mut().unwrap().iter_mut().for_each(sort_rules);
-            for change in task["changes"].as_array_mut().unwrap().iter_mut().filter(|change| change["field"] == "text")
-            {
-                *change = json!("[whole texts]");
+            for change in task["changes"].as_array_mut().unwrap() {
+                match change["field"].as_str() {
+                    Some("rules") => sort_rules(change),
+                    Some("text") => *change = json!("[whole texts]"),
+                    _ => {}
+                }
             }
         }
         let parts = [preview("text").stdout, preview("markdown").stdout, format!("{document:#}")];
