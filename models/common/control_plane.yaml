@@ -2,6 +2,7 @@
 let:
   control_plane_agent_files: >-
     ${['addons', 'admission', 'certificates', 'charts', 'cluster_settings', 'control_plane', 'etcd', 'etcd_cluster', 'etcd_image',
+      'kops_addons', 'kops_controllers', 'kops_kubeadm', 'kops_objects',
       'kubectl', 'ledger', 'membership', 'retention', 'serving', 'snapshots', 'static_pods', 'upstream', 'volumes']}
 
   # Running machines follow this file. No boot configuration names another machine, so a resize outdates none.

@@ -10,6 +10,7 @@ import tempfile
 import threading
 import unittest
 from pathlib import Path
+from typing import ClassVar
 from unittest import mock
 
 import yaml
@@ -21,6 +22,7 @@ import addons
 import charts
 import kubectl
 import ledger
+import machine
 from helm import HELM, HELM_ARCHIVE, helm_archive
 from https import Client
 from kubernetes import PROGRAMS, TOKEN, Kubernetes
@@ -78,6 +80,9 @@ class Bucket:
 class ChannelTest(unittest.TestCase):
     """The tests of one class share an API server."""
 
+    # As much of a control-plane node's settings as the channel reads.
+    settings: ClassVar = {}
+
     @classmethod
     def setUpClass(cls):
         cls.folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
@@ -96,6 +101,8 @@ class ChannelTest(unittest.TestCase):
         cls.enterClassContext(mock.patch.dict(os.environ, variables | {"AWS_EC2_METADATA_DISABLED": "true"}, True))
         cls.enterClassContext(mock.patch.object(kubectl, "KUBECONFIG", cls.kubernetes.kubeconfig))
         cls.enterClassContext(mock.patch.object(charts, "CACHE", cls.folder / "charts"))
+        cls.enterClassContext(mock.patch.object(machine, "SETTINGS", cls.folder))
+        (cls.folder / "machine.json").write_text(json.dumps(cls.settings))
 
     def manifests(self, spec, groups=None, cloud="aws"):
         """The example cluster with `spec` over it, and with `groups` over its groups or beside them."""

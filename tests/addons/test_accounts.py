@@ -50,7 +50,7 @@ class Accounts(ChannelTest):
     def objects(self, channel):
         """What the agent would apply."""
         with mock.patch.object(kubectl, "apply", side_effect=list):
-            return [item for text in channel.values() for item in addons.install(Bucket({}), text, is_upgrade=False)]
+            return [item for name, text in channel.items() for item in addons.install(Bucket({}), name, text, False)]
 
     def create(self, item, cleanup):
         """Only what bears on permissions is created, since the other tests have the API server accept the rest."""

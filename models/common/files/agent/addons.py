@@ -8,12 +8,13 @@ import subprocess
 from dataclasses import replace
 
 import charts
+import kops_addons
 import kubectl
 import ledger
 import upstream
 from https import Client
 from ledger import Ledger
-from machine import Json, Problem, digest, log
+from machine import Json, Problem, digest, log, settings
 from provider import Provider
 
 import yaml
@@ -24,7 +25,7 @@ CHANNEL = "channel/addons/"
 SUCCESSORS = {"user-": ("user-", "chart-"), "chart-": ("",)}
 
 
-def install(cloud: Provider, text: str, is_upgrade: bool) -> list[Json]:
+def install(cloud: Provider, name: str, text: str, is_upgrade: bool) -> list[Json]:
     """Every document is fetched and rendered before any object is applied. Returns what names each object."""
     objects = []
     for document in kubectl.parse(text):
@@ -35,13 +36,15 @@ def install(cloud: Provider, text: str, is_upgrade: bool) -> list[Json]:
         else:
             objects += kubectl.parse(upstream.render(cloud, document))
     charts.clear_hooks(objects, digest(text.encode()))
+    if "kops" in settings():
+        objects = kops_addons.adapt(name, objects)
     return kubectl.apply(objects)
 
 
-def attempt(cloud: Provider, content: bytes, old: Ledger) -> Ledger:
+def attempt(cloud: Provider, name: str, content: bytes, old: Ledger) -> Ledger:
     """An addon that fails keeps the objects that it had. Those that it has added are noted, to be pruned with it."""
     try:
-        return Ledger(digest(content), install(cloud, content.decode(), is_upgrade=bool(old.sha256)))
+        return Ledger(digest(content), install(cloud, name, content.decode(), is_upgrade=bool(old.sha256)))
     except kubectl.PartlyApplied as error:
         objects = {kubectl.identity(item): item for item in old.objects + error.taken}
         return replace(old, objects=list(objects.values()), error=str(error))
@@ -71,6 +74,12 @@ def pending(channel: dict[str, bytes], ledgers: dict[str, Ledger]) -> list[str]:
 
 
 def reconcile(cloud: Provider, api: Client) -> None:
+    apply_channel(cloud, api)
+    if "kops" in settings():
+        kops_addons.prune(api, ledger.read(api))
+
+
+def apply_channel(cloud: Provider, api: Client) -> None:
     channel = {key.removeprefix(CHANNEL).removesuffix(".yaml"): cloud.get(key) for key in cloud.keys(CHANNEL)}
     old = ledger.read(api)
     if not pending(channel, old) and not departed(channel, old):
@@ -82,7 +91,7 @@ def reconcile(cloud: Provider, api: Client) -> None:
         old = ledger.read(api)
         new = dict(old)
         for name in pending(channel, old):
-            new[name] = attempt(cloud, channel[name], old.get(name, Ledger()))
+            new[name] = attempt(cloud, name, channel[name], old.get(name, Ledger()))
             if not hold():
                 return
         settle(api, channel, old, new)

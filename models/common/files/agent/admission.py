@@ -10,13 +10,15 @@ import time
 
 from https import Client
 from kubelet import REQUESTS, SIGNER
-from machine import Json, Problem, digest, log, run
+from machine import Json, Problem, digest, log, run, settings
 from provider import TOKEN, Provider
 
 TOKEN_SECONDS = 60 * 60
 TOKEN_GROUP = "system:bootstrappers:prov"
 SECRETS = "/api/v1/namespaces/kube-system/secrets"
 LABELLED = "prov/labelled"
+# In a cluster that was taken over from kops, it tells prov's nodes from kops's.
+LAUNCHED = "prov/launched"
 
 
 def publish_token(cloud: Provider, api: Client) -> None:
@@ -94,8 +96,15 @@ def judge_requests(cloud: Provider, api: Client) -> None:
 
 
 def label_nodes(cloud: Provider, api: Client) -> None:
+    is_from_kops = "kops" in settings()
     for node in api.call("GET", f"/api/v1/nodes?labelSelector=!{LABELLED}")["items"]:
         name = node["metadata"]["name"]
-        if group := group_of(cloud, name):
-            api.call("PATCH", f"/api/v1/nodes/{name}", {"metadata": {"labels": group["labels"] | {LABELLED: "true"}}})
+        if not (group := group_of(cloud, name)):
+            continue
+        labels = group["labels"] | {LABELLED: "true"}
+        # Only prov's workers have a claim. Beside kops's they keep it, in case their Node is registered again.
+        if is_from_kops and (group["role"] == "ControlPlane" or cloud.claim_of(name)):
+            labels[LAUNCHED] = "true"
+        api.call("PATCH", f"/api/v1/nodes/{name}", {"metadata": {"labels": labels}})
+        if not is_from_kops:
             cloud.drop_claim(name)

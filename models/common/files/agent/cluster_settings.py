@@ -8,6 +8,7 @@ import json
 import re
 
 import certificates
+import kops_kubeadm
 import kubectl
 from https import Client
 from machine import SETTINGS, Json, digest, log
@@ -36,6 +37,9 @@ def apply(settings: Json, api: Client, instance: str) -> None:
     certificates.kubeadm("upload-config", "kubeadm")
     kubectl.apply(settings["objects"])
     for addon in settings["kubeadmAddons"]:
-        certificates.kubeadm("addon", addon)
+        if "kops" in settings:
+            kops_kubeadm.apply(addon)
+        else:
+            certificates.kubeadm("addon", addon)
     api.call("PATCH", path, {"metadata": {"annotations": {APPLIED: settings_digest}}})
     log.info("applied the cluster's settings")
