@@ -155,6 +155,8 @@ class Machine:
     def power_off(self) -> None:
         self._halt()
         while self.loops:
-            os.close(self.loops.popitem()[1])
+            _, device = self.loops.popitem()
+            volumes.make_writable(device)
+            os.close(device)
         if self._folder.exists():
             shutil.rmtree(self._folder)

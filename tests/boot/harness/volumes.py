@@ -12,6 +12,13 @@ LOOP_CONFIGURE = 0x4C0A
 LOOP_SET_CAPACITY = 0x4C07
 LO_FLAGS_AUTOCLEAR = 4
 LOOP_CONFIG = struct.Struct("I56xI240x")
+# From linux/fs.h.
+BLKROSET = 0x125D
+
+
+def make_writable(device: int) -> None:
+    """What `blockdev --setro` sets on a loop device outlives the file behind it."""
+    fcntl.ioctl(device, BLKROSET, struct.pack("i", 0))
 
 
 def open_loop(file: Path, gibibytes: int) -> int:
@@ -23,6 +30,7 @@ def open_loop(file: Path, gibibytes: int) -> int:
             device = os.open(f"/dev/loop{fcntl.ioctl(control, LOOP_CTL_GET_FREE)}", os.O_RDWR)
             try:
                 fcntl.ioctl(device, LOOP_CONFIGURE, LOOP_CONFIG.pack(backing.fileno(), LO_FLAGS_AUTOCLEAR))
+                make_writable(device)
                 return device
             except OSError as error:
                 os.close(device)

@@ -22,6 +22,10 @@ class Denied(Problem):
     """AWS has answered with 403."""
 
 
+class PreconditionFailed(Problem):
+    """AWS has answered with 412."""
+
+
 def metadata(path: str) -> str:
     ask = urllib.request.Request(f"{METADATA}/latest/api/token", method="PUT")
     ask.add_header("X-aws-ec2-metadata-token-ttl-seconds", "60")
@@ -83,7 +87,7 @@ class Api:
         except urllib.error.HTTPError as error:
             # Only the code: an error about a signature repeats the request, with its token.
             code = error.read().decode(errors="replace").partition("<Code>")[2].partition("<")[0]
-            problem = Denied if error.code == 403 else Problem
+            problem = {403: Denied, 412: PreconditionFailed}.get(error.code, Problem)
             raise problem(f"{service} {method} {path}: {error.code} {code}") from None
 
     def ec2(self, action: str, parameters: dict[str, str]) -> ElementTree.Element:

@@ -6,7 +6,7 @@ import urllib.parse
 from pathlib import Path
 
 import slot
-from api import Api, Denied, metadata, parse
+from api import Api, Denied, PreconditionFailed, metadata, parse
 from machine import Json, Problem
 from provider import Provider
 
@@ -96,14 +96,24 @@ class Cloud(Provider):
         return self.api.call("GET", "s3", self.aws["region"], urllib.parse.quote(url.removeprefix("s3:/")), b"", {})
 
     def put(self, key: str, body: bytes | Path) -> None:
+        self._put(key, body, {})
+
+    def create(self, key: str, body: Path) -> bool:
         try:
-            self._s3("PUT", key, body, self.object_headers)
+            self._put(key, body, {"if-none-match": "*"})
+        except PreconditionFailed:
+            return False
+        return True
+
+    def _put(self, key: str, body: bytes | Path, condition: dict[str, str]) -> None:
+        try:
+            self._s3("PUT", key, body, self.object_headers | condition)
         except Denied:
             if ENCRYPTION in self.object_headers:
                 raise
             # A bucket's policy may demand that SSE-S3 is asked for. That is remembered, so no snapshot is sent twice.
             with_sse_s3 = self.object_headers | {ENCRYPTION: "AES256"}
-            self._s3("PUT", key, body, with_sse_s3)
+            self._s3("PUT", key, body, with_sse_s3 | condition)
             self.object_headers = with_sse_s3
 
     def delete(self, key: str) -> None:
@@ -159,6 +169,9 @@ class Cloud(Provider):
 
     def attach_volume(self, etcd: Json) -> list[str]:
         return slot.attach_volume(self.api, self.instance(), etcd["volume"], etcd["device"])
+
+    def detach_volume(self, volume: str) -> None:
+        slot.detach_volume(self.api, self.instance(), volume)
 
     def route_pods(self, pods: str) -> None:
         if table := self.settings["podRouteTable"]:

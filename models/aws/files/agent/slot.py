@@ -85,3 +85,12 @@ def attach_volume(api: Api, instance: str, volume: str, device_name: str) -> lis
         raise Problem(f"{holder} still has it")
     # Nitro instances name a disk by its volume; older ones by the name that it was attached under.
     return [f"/dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_{volume.replace('-', '')}", device_name]
+
+
+def detach_volume(api: Api, instance: str, volume: str) -> None:
+    # With a filter, a volume that has been deleted is no error.
+    listed = api.ec2("DescribeVolumes", {"Filter.1.Name": "volume-id", "Filter.1.Value.1": volume})
+    for attachment in listed.findall(".//attachmentSet/item"):
+        if attachment.findtext("instanceId") == instance and attachment.findtext("status") != "detaching":
+            device = attachment.findtext("device", "")
+            api.ec2("DetachVolume", {"VolumeId": volume, "InstanceId": instance, "Device": device})

@@ -11,6 +11,8 @@ import admission
 import certificates
 import cluster_settings
 import etcd_image
+import kops_controllers
+import kops_etcd
 import kubelet
 import member_list
 import serving
@@ -26,7 +28,7 @@ NOTICE_SECONDS = member_list.FOLLOW_SECONDS + 10
 
 
 def members(settings: Json, cloud: Provider) -> list[Member]:
-    return [Member(etcd, cloud, etcd_image.choose()) for etcd in settings["etcd"]]
+    return [Member(etcd, cloud, etcd_image.for_member(etcd)) for etcd in settings["etcd"]]
 
 
 def renew(settings: Json, secrets: bytes) -> None:
@@ -106,14 +108,22 @@ def serve(settings: Json, cloud: Provider, instance: str, secrets: bytes) -> Non
     kubelet.start(settings, cloud, instance)
 
     etcd = members(settings, cloud)
+    if "kops" in settings and until("look for etcd's data", lambda: any(member.awaits_kops() for member in etcd)):
+        images = [image for member in etcd for image in (member.image, member.settings["kops"]["image"])]
+        until("stand by for kops's etcd", lambda: kops_etcd.stand_by(cloud, instance, images))
     for member in etcd:
         every(10, f"run etcd {member.cluster.name}", member.tend)
         every(10, f"check etcd {member.cluster.name}", member.report)
         every(60, f"take a snapshot of etcd {member.cluster.name}", member.snapshot)
+        if member.takeover:
+            every(5, f"let go of kops's etcd {member.cluster.name}", member.tidy_takeover)
     every(1, "run the API server", ApiServer(settings["apiName"], etcd).tend)
     every(15 * 60, "renew certificates", lambda: renew_in_turn(settings, secrets, etcd))
 
     until("register with the API server", lambda: api().call("GET", f"/api/v1/nodes/{instance}"))
+    if "kops" in settings:
+        until("stop kops's controllers", lambda: kops_controllers.stop(api()))
+        every(15, "keep kops's controllers stopped", lambda: kops_controllers.tend(api()))
     until("set the cluster up", lambda: cluster_settings.apply(settings, api(), instance))
     log.info("the control plane is up")
     every(15, "apply the cluster's settings", lambda: cluster_settings.apply(settings, api(), instance))

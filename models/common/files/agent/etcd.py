@@ -2,6 +2,7 @@
 
 A generation is one life of a cluster: the first, or one for each restore. A marker in the bucket says that a
 generation has formed. From then on a blank member never starts a cluster; it joins the one there is.
+In a cluster that was kops's, the first generation starts from kops's data, and never empty.
 """
 
 from __future__ import annotations
@@ -12,10 +13,12 @@ import time
 from pathlib import Path
 
 import certificates
+import kops_volume
 import member_list
 import membership
 import snapshots
 from etcd_cluster import LOCAL, Cluster
+from kops_etcd import Takeover
 from machine import FACTS, MANIFESTS, SETTINGS, Json, Problem, log, write
 from membership import Verb, View
 from provider import Provider
@@ -46,6 +49,11 @@ class Member:
         self.is_serving: bool | None = None
         self.may_retire = False
         self.stopped_at = -math.inf
+        self.takeover = Takeover(settings, cloud) if "kops" in settings else None
+
+    def awaits_kops(self) -> bool:
+        """Whether kops's data is yet to arrive."""
+        return self.takeover is not None and not self.note.exists() and not self.cloud.keys(self.markers)
 
     def report(self) -> None:
         problem = self.cluster.problem() if self.pod.exists() else "it has not been started"
@@ -54,6 +62,10 @@ class Member:
     def snapshot(self, now: bool = False) -> None:
         if policy := self.settings["snapshots"]:
             snapshots.take(self.cloud, self.cluster, self.folder, policy, now)
+
+    def tidy_takeover(self) -> None:
+        if self.takeover and self.marked and not self.takeover.is_tidy:
+            self.takeover.tidy()
 
     def tend(self) -> None:
         """Brings the member to the present generation, and takes this node's part in a resize."""
@@ -103,6 +115,11 @@ class Member:
         return other is not None and self.cluster.view(wanted, other).at(self.address) is None
 
     def set_data_aside(self) -> None:
+        if kops_volume.has_layout(self.folder):
+            raise Problem(
+                f"{self.settings['volume']} holds the data of kops's etcd-manager, and prov will not start without it; "
+                "`prov migrate cluster` takes over a kops cluster"
+            )
         self.stop()
         self.note.unlink(missing_ok=True)
         if self.data.exists():
@@ -114,11 +131,26 @@ class Member:
         start = {"generation": generation, "state": "new", "members": self.urls(wanted), "hasVoted": False}
         has_formed = self.cloud.keys(self.markers + generation if request else self.markers)
         if has_formed or (not request and self.cluster.other_with_quorum(wanted)):
+            if self.takeover:
+                self.takeover.stop()
             start |= {"state": "existing", "members": self.join(wanted)}
-        elif request and self.settings["snapshots"]:
-            snapshots.restore(self.cloud, request["snapshot"], self.image, self.folder, self.identity(start))
+        elif request:
+            if self.takeover:
+                self.takeover.stop()
+            if self.settings["snapshots"]:
+                self.restore(snapshots.SNAPSHOTS + request["snapshot"], start, snapshots.LATER_REVISIONS)
+        elif self.takeover:
+            self.takeover.settle(wanted)
+            self.takeover.stop()
+            # Nothing is undone, so the revisions go on from where the old workers' watches are.
+            self.restore(self.takeover.snapshot, start, [])
+            # With its data, etcd ignores this. Without, it fails instead of founding an empty cluster.
+            start["state"] = "existing"
         write(self.note, json.dumps(start))
         return start
+
+    def restore(self, key: str, start: Json, flags: list[str]) -> None:
+        snapshots.restore(self.cloud, key, self.image, self.folder, [*self.identity(start), *flags])
 
     def join(self, wanted: dict[str, str]) -> dict[str, str]:
         """Returns the members that there are with this one."""

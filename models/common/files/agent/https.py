@@ -23,6 +23,8 @@ class Client:
         self, url: str, authority: Path, certificate: tuple[Path, Path] | None = None, token: str = ""
     ) -> None:
         context = ssl.create_default_context(cafile=authority)
+        # Python 3.13 demands key identifiers, which the CA of an old kops cluster lacks and Kubernetes does without.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if certificate:
             context.load_cert_chain(*certificate)
         self.url, self.headers = url, {"Authorization": f"Bearer {token}"} if token else {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import http.client
 import shutil
@@ -12,6 +13,7 @@ from pathlib import Path
 from machine import Json, Problem, digest, log, run, until, write
 
 INSTALLED = Path("/opt/prov/installed")
+CTR = ("ctr", "--namespace", "k8s.io")
 
 
 def download(url: str, sha256: str | None, target: Path) -> None:
@@ -83,21 +85,40 @@ def start_runtime(settings: Json) -> None:
     until("reach containerd", lambda: run("ctr", "version"))
 
 
-def run_container(image: str, name: str, options: list[str], command: list[str]) -> str:
-    """Runs a container on the host's network until it ends."""
-    # Unlike the kubelet, ctr takes only a full reference.
+def full_reference(image: str) -> str:
+    """Unlike the kubelet, ctr takes no other."""
     first, slash, _ = image.partition("/")
     if not slash or not ("." in first or ":" in first or first == "localhost"):
         image = f"docker.io/{'' if slash else 'library/'}{image}"
     if ":" not in image.rpartition("/")[2]:
         image += ":latest"
-    ctr = ["ctr", "--namespace", "k8s.io"]
-    until(f"pull {image}", lambda: run(*ctr, "images", "pull", "--hosts-dir", "/etc/containerd/certs.d", image))
-    return run(*ctr, "run", "--rm", "--net-host", *options, image, name, *command, timeout=3600)
+    return image
+
+
+def pull(image: str) -> None:
+    image = full_reference(image)
+    until(f"pull {image}", lambda: run(*CTR, "images", "pull", "--hosts-dir", "/etc/containerd/certs.d", image))
+
+
+def has_image(image: str) -> bool:
+    return full_reference(image) in run(*CTR, "images", "list", "--quiet").split()
+
+
+def remove_container(name: str) -> None:
+    """One that a crash has left behind would keep its name taken."""
+    for command in (["tasks", "delete", "--force"], ["containers", "delete"], ["snapshots", "delete"]):
+        with contextlib.suppress(Problem):
+            run(*CTR, *command, name)
+
+
+def run_container(image: str, name: str, options: list[str], command: list[str]) -> str:
+    """Runs a container on the host's network until it ends. Its image has been pulled."""
+    return run(*CTR, "run", "--rm", "--net-host", *options, full_reference(image), name, *command, timeout=3600)
 
 
 def run_hook(settings: Json, unit: str) -> None:
     container = next(hook["container"] for hook in settings["hooks"] if hook["unit"] == unit)
     options = ["--privileged", "--mount", "type=bind,src=/,dst=/rootfs,options=rbind:rw"]
     options += [f"--env={name}={value}" for name, value in container["environment"].items()]
+    pull(container["image"])
     print(run_container(container["image"], f"hook-{unit}", options, container["command"]), end="")

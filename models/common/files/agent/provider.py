@@ -63,6 +63,13 @@ class Provider(ABC):
     def put(self, key: str, body: bytes | Path) -> None:
         """On AWS, a role may write only the folders that `rights.yaml` names for it."""
 
+    def create(self, key: str, body: Path) -> bool:
+        """Writes a key only if it is not there, and says whether it did. Of several at once, one wins.
+
+        Only a cloud on which prov takes over kops's clusters is asked.
+        """
+        raise NotImplementedError
+
     @abstractmethod
     def delete(self, key: str) -> None:
         """A missing key is no error."""
@@ -104,6 +111,10 @@ class Provider(ABC):
     @abstractmethod
     def attach_volume(self, etcd: Json) -> list[str]:
         """Returns the paths under which the kernel may show an etcd member's volume."""
+
+    def detach_volume(self, volume: str) -> None:
+        """Does nothing unless this machine has it. Only a cloud on which prov takes over kops's clusters is asked."""
+        raise NotImplementedError
 
     @abstractmethod
     def route_pods(self, pods: str) -> None:

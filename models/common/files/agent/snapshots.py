@@ -6,13 +6,27 @@ import json
 import time
 from pathlib import Path
 
+import install
 from etcd_cluster import Cluster
-from install import run_container
 from machine import Json, Problem, log, write
 from provider import Provider
 from retention import STAMP, expired
 
 SNAPSHOTS = "state/snapshots/"
+# When the data goes back in time, revisions must not, or watchers would keep what they have cached.
+LATER_REVISIONS = ["--bump-revision=1000000000", "--mark-compacted"]
+
+
+def save(cluster: Cluster, file: Path) -> None:
+    total, last = hashlib.sha256(), b""
+    with cluster.client().open("POST", "/v3/maintenance/snapshot", {}, timeout=300) as stream, file.open("wb") as out:
+        for line in filter(bytes.strip, stream):
+            total.update(last)
+            last = base64.b64decode(json.loads(line).get("result", {}).get("blob", ""))
+            out.write(last)
+    # etcd ends the stream with the hash of all before it.
+    if total.digest() != last:
+        raise Problem("the snapshot was cut short")
 
 
 def take(cloud: Provider, cluster: Cluster, folder: Path, policy: Json, now: bool) -> None:
@@ -29,15 +43,7 @@ def take(cloud: Provider, cluster: Cluster, folder: Path, policy: Json, now: boo
     if not now and taken and taken[-1] > recent:
         return
     file, key = folder / "snapshot.db", f"{SNAPSHOTS}{time.strftime(STAMP, time.gmtime())}.db"
-    total, last = hashlib.sha256(), b""
-    with cluster.client().open("POST", "/v3/maintenance/snapshot", {}, timeout=300) as stream, file.open("wb") as out:
-        for line in filter(bytes.strip, stream):
-            total.update(last)
-            last = base64.b64decode(json.loads(line).get("result", {}).get("blob", ""))
-            out.write(last)
-    # etcd ends the stream with the hash of all before it.
-    if total.digest() != last:
-        raise Problem("the snapshot was cut short")
+    save(cluster, file)
     cloud.put(key, file)
     file.unlink()
     log.info("stored %s", key)
@@ -45,13 +51,14 @@ def take(cloud: Provider, cluster: Cluster, folder: Path, policy: Json, now: boo
         cloud.delete(old)
 
 
-def restore(cloud: Provider, snapshot: str, image: str, folder: Path, identity: list[str]) -> None:
-    """`identity` holds etcd's flags for the member and its cluster."""
-    file = folder / "restore.db"
-    write(file, cloud.get(SNAPSHOTS + snapshot))
+def restore(cloud: Provider, key: str, image: str, folder: Path, flags: list[str]) -> None:
+    """`flags` are etcdutl's, and name the member and its cluster."""
+    file, container = folder / "restore.db", f"etcd-restore-{folder.name}"
+    if not install.has_image(image):
+        install.pull(image)
+    install.remove_container(container)
+    write(file, cloud.get(key))
     mount = ["--mount", f"type=bind,src={folder},dst={folder},options=rbind:rw"]
-    # Revisions must not go back, or watchers would keep what they have cached.
-    revisions = ["--bump-revision=1000000000", "--mark-compacted"]
-    run_container(image, "etcd-restore", mount, ["etcdutl", "snapshot", "restore", str(file), *identity, *revisions])
+    install.run_container(image, container, mount, ["etcdutl", "snapshot", "restore", str(file), *flags])
     file.unlink()
-    log.info("restored %s with etcdutl", snapshot)
+    log.info("restored %s with etcdutl", key.rpartition("/")[2])

@@ -45,6 +45,10 @@ def prepare(settings: Json) -> None:
         write(PREPARED / file.name, yaml.safe_dump(pod))
 
 
+def images() -> list[str]:
+    return [yaml.safe_load((PREPARED / f"{name}.yaml").read_text())["spec"]["containers"][0]["image"] for name in NAMES]
+
+
 def are_started() -> bool:
     return any((MANIFESTS / f"{name}.yaml").exists() for name in NAMES)
 

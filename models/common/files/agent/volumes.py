@@ -8,13 +8,19 @@ from machine import Json, Problem, log, run
 from provider import Provider
 
 
+def attach(cloud: Provider, volume: Json) -> str:
+    """Returns its device."""
+    device = next((name for name in cloud.attach_volume(volume) if os.path.exists(name)), None)
+    if not device:
+        raise Problem("the kernel does not show it yet")
+    return device
+
+
 def mount(cloud: Provider, etcd: Json) -> None:
     folder = Path(etcd["folder"])
     if os.path.ismount(folder):
         return
-    device = next((name for name in cloud.attach_volume(etcd) if os.path.exists(name)), None)
-    if not device:
-        raise Problem("the kernel does not show it yet")
+    device = attach(cloud, etcd)
     if is_blank(device):
         log.info("formatting %s, which is blank", etcd["volume"])
         run("mkfs.ext4", "-q", device)
