@@ -2,7 +2,7 @@
 let:
   control_plane_agent_files: >-
     ${['addons', 'admission', 'certificates', 'charts', 'cluster_settings', 'control_plane', 'etcd', 'etcd_cluster', 'etcd_image',
-      'ext4', 'kops_addons', 'kops_controllers', 'kops_etcd', 'kops_kubeadm', 'kops_objects', 'kops_volume',
+      'ext4', 'kops_addons', 'kops_controllers', 'kops_etcd', 'kops_kubeadm', 'kops_network', 'kops_objects', 'kops_volume',
       'kubectl', 'ledger', 'membership', 'retention', 'serving', 'snapshots', 'static_pods', 'upstream', 'volumes']}
 
   # Running machines follow this file. No boot configuration names another machine, so a resize outdates none.

@@ -26,7 +26,7 @@ KINDS = (
 
 
 def name_of(item):
-    return f"{item['kind']}/{item['metadata']['name']}"
+    return "/".join(filter(None, (item["kind"], item["metadata"].get("namespace"), item["metadata"]["name"])))
 
 
 class KopsCluster(ChannelTest):
@@ -80,8 +80,10 @@ class KopsCluster(ChannelTest):
         self.apply_as_kops("\n---\n".join(texts))
 
     def add_node(self, name, labels, version="v1.34.3"):
-        node = {"metadata": {"name": name, "labels": labels}, "status": {"nodeInfo": {"kubeletVersion": version}}}
-        self.api.call("POST", "/api/v1/nodes", node)
+        metadata = {"name": name, "labels": {"kubernetes.io/os": "linux"} | labels}
+        self.api.call(
+            "POST", "/api/v1/nodes", {"metadata": metadata, "status": {"nodeInfo": {"kubeletVersion": version}}}
+        )
 
     def labels_of(self, role):
         """Those that kops gives a node of the first group that has this role."""
@@ -108,6 +110,6 @@ class KopsCluster(ChannelTest):
         with mock.patch.object(certificates, "kubeadm", lambda *phase: real(*phase) if phase[0] == "addon" else ""):
             cluster_settings.apply(self.settings, self.api, name)
 
-    def objects(self, *flags):
-        found = kubectl.objects_in(kubectl.kubectl("get", KINDS, "--all-namespaces", "-o=json", *flags))
+    def objects(self):
+        found = kubectl.objects_in(kubectl.kubectl("get", KINDS, "--all-namespaces", "-o=json"))
         return {name_of(item): item for item in found}

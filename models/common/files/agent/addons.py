@@ -74,13 +74,13 @@ def pending(channel: dict[str, bytes], ledgers: dict[str, Ledger]) -> list[str]:
 
 
 def reconcile(cloud: Provider, api: Client) -> None:
-    apply_channel(cloud, api)
-    if "kops" in settings():
-        kops_addons.prune(api, ledger.read(api))
-
-
-def apply_channel(cloud: Provider, api: Client) -> None:
     channel = {key.removeprefix(CHANNEL).removesuffix(".yaml"): cloud.get(key) for key in cloud.keys(CHANNEL)}
+    apply_channel(cloud, api, channel)
+    if "kops" in settings():
+        kops_addons.prune(api, set(channel), ledger.read(api))
+
+
+def apply_channel(cloud: Provider, api: Client, channel: dict[str, bytes]) -> None:
     old = ledger.read(api)
     if not pending(channel, old) and not departed(channel, old):
         return

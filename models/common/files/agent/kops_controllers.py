@@ -9,8 +9,9 @@ from machine import log
 CONTROLLERS = ("dns-controller.addons.k8s.io", "external-dns.addons.k8s.io", "kops-controller.addons.k8s.io")
 # Their pods have this label too, and prov's own ExternalDNS does not.
 OF_CONTROLLERS = f"k8s-addon+in+({','.join(CONTROLLERS)})"
-# Owners come before what they own, which they would make again. The garbage collector may not run yet.
+# Without its account, no new pod of theirs is admitted. Owners come before what they own, which they would make again.
 COLLECTIONS = (
+    "/api/v1/namespaces/kube-system/serviceaccounts",
     "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
     "/apis/rbac.authorization.k8s.io/v1/clusterroles",
     "/apis/rbac.authorization.k8s.io/v1/namespaces/kube-system/rolebindings",
@@ -20,7 +21,6 @@ COLLECTIONS = (
     "/apis/apps/v1/namespaces/kube-system/replicasets",
     "/api/v1/namespaces/kube-system/pods",
     "/api/v1/namespaces/kube-system/configmaps",
-    "/api/v1/namespaces/kube-system/serviceaccounts",
 )
 # kops gives each control-plane node the first two. A node of prov's gets the first only together with the third.
 OLD_CONTROL_PLANE = f"node-role.kubernetes.io/control-plane,kops.k8s.io/kops-controller-pki,!{LABELLED}"

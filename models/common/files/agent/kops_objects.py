@@ -16,6 +16,8 @@ KOPS_ADDON = "addon.kops.k8s.io/name"
 WORKLOADS = ("DaemonSet", "Deployment", "StatefulSet")
 IS_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 FIXED_IN_CLASS = ("provisioner", "parameters", "reclaimPolicy", "volumeBindingMode")
+# `fsGroupPolicy` could change, but it decides who owns the files on users' volumes.
+KEPT_IN_SPEC = {"CSIDriver": ("attachRequired", "fsGroupPolicy"), "Service": ("clusterIP",)}
 
 
 def annotations_of(item: Json) -> Json:
@@ -33,6 +35,11 @@ def managers_of(live: Json) -> set[str]:
 def is_still_kops(live: Json) -> bool:
     """kops labels only its built-in addons. Those of `spec.addons` are known by their field manager."""
     return KOPS_ADDON in live["metadata"].get("labels", {}) or "kops" in managers_of(live)
+
+
+def is_load_balancer(live: Json) -> bool:
+    """Users' DNS records name its address, which it would lose for good. Cilium's ingress has one."""
+    return bool(live["kind"] == "Service" and live["spec"]["type"] == "LoadBalancer")
 
 
 def read(objects: list[Json]) -> list[Json]:
@@ -102,7 +109,8 @@ def keep_selector(item: Json, live: Json) -> None:
 
 def keep_class(item: Json, live: Json) -> None:
     for field in FIXED_IN_CLASS:
-        item.pop(field, None)
+        if field in item and item.pop(field) != live.get(field):
+            log.warning("StorageClass %s keeps its %s, which cannot change", live["metadata"]["name"], field)
         if field in live:
             item[field] = live[field]
     if IS_DEFAULT_CLASS in annotations_of(live) and IS_DEFAULT_CLASS not in annotations_of(item):
@@ -112,15 +120,15 @@ def keep_class(item: Json, live: Json) -> None:
 def fit(item: Json, live: Json) -> Json:
     """prov's object, with what cannot change in the one that kops made."""
     item = copy.deepcopy(item)
-    annotate(item, {TAKEN_OVER: "kops"})
     if item["kind"] in WORKLOADS:
         keep_selector(item, live)
     elif item["kind"] == "StorageClass":
         keep_class(item, live)
-    elif item["kind"] == "CSIDriver" and "attachRequired" in live["spec"]:
-        item["spec"]["attachRequired"] = live["spec"]["attachRequired"]
-    elif item["kind"] == "Service" and "clusterIP" in live["spec"]:
-        item["spec"]["clusterIP"] = live["spec"]["clusterIP"]
+    elif is_load_balancer(live):
+        item["spec"]["type"] = "LoadBalancer"
+    for field in KEPT_IN_SPEC.get(item["kind"], ()):
+        if field in live["spec"]:
+            item["spec"][field] = live["spec"][field]
     return item
 
 
