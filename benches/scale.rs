@@ -97,6 +97,7 @@ fn plan(desired: &Desired, resources: Vec<Found>) -> Plan {
     // A run asks this too, before it reads.
     std::hint::black_box(plan::wanted(graph, &configuration.catalog, &desired.locators()));
     let request = Request {
+        takeover: None,
         goal,
         graph,
         policy,

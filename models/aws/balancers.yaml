@@ -21,7 +21,7 @@ tasks:
     for_each: {balancer: "${balancers}"}
     after: [internet_gateway]
     spec:
-      name: ${slug('${balancer.name}-${cluster.name}', 32)}
+      name: ${get(get(kops, 'loadBalancers', null), balancer.name, slug('${balancer.name}-${cluster.name}', 32))}
       internal: ${balancer.type == 'Internal'}
       subnets:
         - for_each: {subnet: "${balancer.subnets}"}
@@ -31,7 +31,10 @@ tasks:
             address: ${subnet.allocationId}
             private_ip: ${subnet.privateIPv4Address}
       security_groups: ${unique(balancer.firewalls + balancer.additionalSecurityGroups)}
-      cross_zone: ${get(balancer, 'crossZoneLoadBalancing', false)}
+      # With no DNS, kops turns it on whatever the manifest says, since its workers use the address in every zone.
+      cross_zone: >-
+        ${get(balancer, 'crossZoneLoadBalancing', false)
+          or (kops != null and balancer.name == 'api' and cluster.topology.dns.type == 'None')}
       log_bucket: ${get(get(balancer, 'accessLog', null), 'bucket', null)}
       log_prefix: ${get(get(balancer, 'accessLog', null), 'bucketPrefix', null)}
       tags: "${{'Name': '${balancer.name}.${cluster.name}'} + labels}"
@@ -46,7 +49,7 @@ tasks:
     kind: aws.target_group
     for_each: {listener: "${listeners}"}
     spec:
-      name: ${slug('${listener.name}-${cluster.name}', 32)}
+      name: ${get(get(kops, 'targetGroups', null), listener.name, slug('${listener.name}-${cluster.name}', 32))}
       vpc: ${task.vpc.id}
       protocol: ${listener.protocol}
       port: ${listener.to}

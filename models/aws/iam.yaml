@@ -10,6 +10,8 @@ let:
   ec2_principal: "${account.partition == 'aws-cn' ? 'ec2.amazonaws.com.cn' : 'ec2.amazonaws.com'}"
   # Groups that bring their own profile need no role.
   own_roles: "${{roles[g.role].name: roles[g.role] for g in groups if not g.iam.profile}}"
+  role_statements: >-
+    ${{name: get(kops_statements, fit('${name}.${cluster.name}', 64), []) + rights[own_roles[name].key] for name in own_roles}}
 
 tasks:
   role:
@@ -22,7 +24,7 @@ tasks:
         Statement:
           - {Effect: Allow, Principal: {Service: "${ec2_principal}"}, Action: "sts:AssumeRole"}
       permissions_boundary: ${cluster.iam.permissionsBoundary}
-      policy: "${rights[role.key] ? {'Version': '2012-10-17', 'Statement': rights[role.key]} : null}"
+      policy: "${role_statements[role.name] ? {'Version': '2012-10-17', 'Statement': role_statements[role.name]} : null}"
       additional_policy: >-
         ${get(cluster.additionalStatements, role.key, [])
           ? {'Version': '2012-10-17', 'Statement': cluster.additionalStatements[role.key]}

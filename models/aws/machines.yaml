@@ -47,7 +47,8 @@ tasks:
     kind: aws.launch_template
     for_each: {group: "${cloud_groups}"}
     spec:
-      name: ${fit(group_names[group.name], 128)}
+      # kops's template has the usual name, and stays as it is for the way back.
+      name: "${fit((keeps_kops_machines ? 'prov.' : '') + group_names[group.name], 128)}"
       image: ${task.image[group.name].id}
       machine_type: ${group.machineType}
       key_pair: "${cluster.sshKeyName or sshPublicKey ? task.key_pair.name : null}"
@@ -98,7 +99,8 @@ tasks:
       launch_template: ${task.launch_template[group.name].id}
       subnets: ${[task.subnet[name].id for name in group.subnets]}
       min_size: ${group.minSize}
-      max_size: ${group.maxSize}
+      # In a takeover, a control-plane instance boots beside kops's.
+      max_size: "${kops and kops.isStandby and group.role == 'ControlPlane' ? 2 : group.maxSize}"
       mix: >-
         ${group.mixedInstancesPolicy and {
           'machine_types': group.name in requirements ? [] : unique(group.mixedInstancesPolicy.instances or [group.machineType]),

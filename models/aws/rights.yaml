@@ -10,10 +10,15 @@ let:
   own_report: ${files_arn}state/reports/$${ec2:SourceInstanceARN}
   has_reports: ${'machine-reports' in cluster.defaults}
 
+  # Until a takeover is finished, each role keeps what kops gave it, by the role's name. That covers the addons, whose own
+  # statements would not fit beside it.
+  kops_statements: "${kops and kops.keepsRoles ? kops.statements : {}}"
+  has_kops_addon_rights: ${get(kops_statements, fit('masters.${cluster.name}', 64), [])}
+
   rights:
     master: >-
       ${control_plane_files + shared_rights + slot_rights + pod_network_rights.master
-        + (addons_have_roles ? own_route_rights : addon_rights)}
+        + (addons_have_roles or has_kops_addon_rights ? own_route_rights : addon_rights)}
     node: ${node_files + shared_rights + pod_network_rights.node + warm_pool_rights}
     bastion: []
 

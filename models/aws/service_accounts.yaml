@@ -131,7 +131,8 @@ tasks:
                 for a in [account_roles[key]]}}
       permissions_boundary: ${cluster.iam.permissionsBoundary}
       policy: >-
-        ${account_roles[key].aws.statements ? {'Version': '2012-10-17', 'Statement': account_roles[key].aws.statements} : null}
+        ${[statements ? {'Version': '2012-10-17', 'Statement': statements} : null
+          for statements in [unique(get(kops_statements, account_role_names[key], []) + account_roles[key].aws.statements)]][0]}
       attached_policies: ${account_roles[key].aws.policyARNs}
       tags: ${labels}
 
@@ -148,7 +149,8 @@ tasks:
     kind: aws.published_file
     phase: cluster
     for_each: {name: [configuration, keys]}
-    when: ${discovery.storage}
+    # kops has published the same keys, and its files stay as they are for the way back.
+    when: ${discovery.storage and not keeps_kops_machines}
     after: [bucket, discovery_bucket]
     spec:
       bucket: ${discovery.storage.bucket}

@@ -13,6 +13,9 @@ let:
     Node: {name: nodes, key: node, tag: node}
     Bastion: {name: bastions, key: bastion, tag: bastion}
 
+  # `kops` is null unless the cluster was taken over from kops. Until `migrate --finish`, kops can have it back.
+  keeps_kops_machines: ${kops and kops.keepsMachines}
+
   api_balancer: ${cluster.api.loadBalancer}
   bastion_balancer: ${bastions and cluster.topology.bastion and cluster.topology.bastion.loadBalancer}
   # A default that was denied is left out of the cluster phase. Its firewall rules stay, since they are another phase's.

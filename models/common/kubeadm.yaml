@@ -3,6 +3,8 @@ let:
   etcd_ports:
     main: {client: 2379, peer: 2380, metrics: 2383}
     events: {client: 2381, peer: 2382, metrics: 2384}
+  # Where a control-plane node attaches kops's volumes, to copy their data.
+  kops_etcd_devices: {main: /dev/xvdw, events: /dev/xvdx}
   etcd_layout: "${{name: etcd_ports[name] + {'device': etcd_devices[name]} for name in etcd_ports}}"
 
   # kubeadm's own etcd phase is never run, since there are two clusters. The agent adds the image and the membership.
@@ -63,7 +65,7 @@ let:
   # The kubelet's probes have no credentials, so the health checks stay open. That takes an authentication file. The API
   # server accepts only one, and none beside the OIDC flags; the agent then closes everything, and probes the port.
   own_api_flags: ${get(cluster.kubeAPIServer, 'flags', {})}
-  refuses_anonymous: ${not get(cluster.kubeAPIServer, 'anonymousAuth', true)}
+  refuses_anonymous: ${not get(cluster.kubeAPIServer, 'anonymousAuth', not kops)}
   has_own_authentication: >-
     ${[name for name in own_api_flags if name == 'authentication-config' or starts_with(name, 'oidc-')]
       or get(cluster.kubeAPIServer, 'oidcRequiredClaim', [])}
@@ -75,6 +77,10 @@ let:
     kind: AuthenticationConfiguration
     anonymous: {enabled: true, conditions: [{path: /healthz}, {path: /livez}, {path: /readyz}]}
 
+  # The tokens that kops's API server gave out name these audiences.
+  inherited_api_flags: >-
+    ${(get(kops, 'apiAudiences', []) ? {'api-audiences': join(kops.apiAudiences, ',')} : {})
+      + (get(kops, 'jwksUri', null) and not discovery.storage ? {'service-account-jwks-uri': kops.jwksUri} : {})}
   api_flags: >-
     ${{'encryption-provider-config': '/etc/kubernetes/pki/encryption.yaml',
       'service-account-issuer': issuer or own_issuer,
@@ -84,7 +90,7 @@ let:
         ? {'etcd-servers-overrides': '/events#https://127.0.0.1:${etcd_layout.events.client}'} : {})
       + (discovery.storage ? {'service-account-jwks-uri': issuer + '/openid/v1/jwks'} : {})
       + {'authentication-config': file.path for file in anonymous_files}
-      + cloud_api_flags + own_api_flags}
+      + inherited_api_flags + cloud_api_flags + own_api_flags}
   # The file that signs must hold one certificate, while ca.crt holds all that are trusted.
   controller_flags: >-
     ${{'cloud-provider': 'external', 'cluster-signing-cert-file': '/etc/kubernetes/pki/ca-primary.crt'}
@@ -145,6 +151,10 @@ let:
         'clientPort': etcd_layout[e.name].client,
         'peerPort': etcd_layout[e.name].peer,
         'snapshots': e.name == 'main' ? cluster.prov.etcdSnapshots : null}
+        + (kops ? {'kops': {
+          'volume': get(kops.etcdVolumes, '${e.name}/${m.name}', null),
+          'device': kops_etcd_devices[e.name],
+          'image': get(kops.etcdImages, e.name, null)}} : {})
         for e in cluster.etcdClusters for m in e.etcdMembers if m.instanceGroup == g.name],
       'resources': {
         'kube-apiserver': get(cluster.kubeAPIServer, 'resources', {}),
@@ -154,4 +164,4 @@ let:
       'signsKubeletCertificates': signs_kubelet_certificates,
       'objects': coredns_objects,
       'kubeadmAddons': ['coredns'] + (get(cluster.kubeProxy, 'enabled', true) ? ['kube-proxy'] : [])
-    } + cloud_slot_settings[g.name] for g in slots}}
+    } + cloud_slot_settings[g.name] + (kops ? {'kops': {}} : {}) for g in slots}}

@@ -16,7 +16,8 @@ use crate::ops::preview::Preview;
 use crate::ops::rollout::Rollout;
 use crate::ops::run::Run;
 use crate::ops::saved_plan::Input;
-use crate::ops::workflow::{Converged, Frontend, Review, RollFrontend, Rolled, Written};
+use crate::ops::takeover::Outline;
+use crate::ops::workflow::{Converged, Frontend, MigrationFrontend, Review, RollFrontend, Rolled, Written};
 use crate::ops::{Failure, write_privately};
 use crate::plan::{Action, Plan};
 
@@ -30,6 +31,8 @@ pub struct Session<'a> {
     is_aside: bool,
     /// The steps of a reconcile, which are reported with its plan.
     rollout: RefCell<Option<Rollout>>,
+    /// The same of a migration.
+    outline: RefCell<Option<Outline>>,
     /// The plan that has been shown and not yet reported on.
     shown: RefCell<Option<Shown>>,
     timeline: Timeline,
@@ -56,6 +59,7 @@ impl<'a> Session<'a> {
             suggestions: Suggestions::default(),
             is_aside: false,
             rollout: RefCell::default(),
+            outline: RefCell::default(),
             shown: RefCell::default(),
             timeline: Timeline::default(),
             is_pending: Cell::new(false),
@@ -110,6 +114,7 @@ impl<'a> Session<'a> {
         let closing = closing.and_then(|words| Ok(plan.failures.clone().check().map(|()| words)?));
         let errors = ending::errors(&closing);
         let rollout = self.rollout.take();
+        let outline = self.outline.take();
         let report = Report {
             cluster: self.cluster,
             preview,
@@ -120,6 +125,7 @@ impl<'a> Session<'a> {
             errors: &errors,
             handover,
             rollout: rollout.as_ref(),
+            migration: outline.as_ref(),
         };
         step_summary::summarize(&report);
         let document = match self.planning.output {
@@ -270,6 +276,21 @@ impl RollFrontend for Session<'_> {
             self.is_pending.set(true);
         }
         self.rollout.replace(Some(rollout.clone()));
+        Ok(())
+    }
+}
+
+impl MigrationFrontend for Session<'_> {
+    fn foretold(&self, outline: &Outline) -> Result<(), Failure> {
+        if self.planning.output == PlanFormat::Text {
+            self.say(&output::migration::text(outline))?;
+        }
+        // Obstacles take the place of a plan, and a document must still tell of them.
+        self.shown.borrow_mut().get_or_insert_with(|| Shown { is_blocked: true, ..Shown::default() });
+        if !self.planning.yes && outline.steps.iter().any(|step| !step.is_done) {
+            self.is_pending.set(true);
+        }
+        self.outline.replace(Some(outline.clone()));
         Ok(())
     }
 }

@@ -5,6 +5,7 @@ pub mod aws;
 pub mod caller;
 #[cfg(feature = "gce")]
 pub mod gce;
+pub mod kops;
 pub mod needs;
 mod non_default;
 pub mod pins;

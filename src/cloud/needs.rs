@@ -26,6 +26,12 @@ pub struct StoreUse {
     pub written: Vec<String>,
 }
 
+/// What a takeover from kops adds.
+pub struct TakeoverUse {
+    /// None if kops's state store is in none of the cloud's buckets.
+    pub kops_store: Option<StoreUse>,
+}
+
 pub struct Needs {
     pub cluster: String,
     pub region: String,
@@ -33,6 +39,7 @@ pub struct Needs {
     pub account: String,
     pub duties: Vec<Duty>,
     pub store: Option<StoreUse>,
+    pub takeover: Option<TakeoverUse>,
     /// Also the reads that `--preflight` makes.
     pub preflight: bool,
     /// Also the writes that only strict drift makes.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use super::kops::KopsCloud;
 use super::needs::Needs;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::exec::Runner;
@@ -59,6 +60,11 @@ pub trait Connection: Cloud {
     async fn account(&self) -> Outcome<String>;
 
     fn fleet(&self, owner: Owner) -> Box<dyn Fleet + '_>;
+
+    /// Only a cloud on which prov takes over kops's clusters has it.
+    fn kops(&self) -> Option<&dyn KopsCloud> {
+        None
+    }
 
     /// The text of a file in a bucket, if it is there.
     async fn read_file(&self, bucket: &str, key: &str) -> Outcome<Option<String>>;

@@ -124,10 +124,22 @@ pub async fn observe(client: &kube::Client, groups: &[Group], max_unready_worker
     health
 }
 
-pub(super) async fn addon_failures(client: &kube::Client) -> Result<Vec<Finding>, kube::Error> {
+async fn addon_ledgers(client: &kube::Client) -> Result<Vec<ConfigMap>, kube::Error> {
     let config_maps = Api::<ConfigMap>::namespaced(client.clone(), "kube-system");
-    let addons = config_maps.list(&ListParams::default().labels(ADDON_LABEL)).await?;
-    Ok(addons.iter().filter_map(addon_failure).collect())
+    Ok(config_maps.list(&ListParams::default().labels(ADDON_LABEL)).await?.items)
+}
+
+pub(super) async fn addon_failures(client: &kube::Client) -> Result<Vec<Finding>, kube::Error> {
+    Ok(addon_ledgers(client).await?.iter().filter_map(addon_failure).collect())
+}
+
+pub(super) async fn unapplied_addons(client: &kube::Client, names: &[String]) -> Result<Vec<String>, kube::Error> {
+    let ledgers = addon_ledgers(client).await?;
+    let trouble = |name: &String| match ledgers.iter().find(|ledger| ledger.labels().get(ADDON_LABEL) == Some(name)) {
+        Some(ledger) => Some(format!("the addon `{name}` {}", addon_failure(ledger)?.message)),
+        None => Some(format!("the addon `{name}` is not applied yet")),
+    };
+    Ok(names.iter().filter_map(trouble).collect())
 }
 
 fn addon_failure(addon: &ConfigMap) -> Option<Finding> {

@@ -2,6 +2,7 @@
 
 mod drain;
 pub mod health;
+pub mod kops;
 pub mod kubeconfig;
 pub mod nodes;
 pub mod smoke;

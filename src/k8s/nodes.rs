@@ -5,7 +5,9 @@ use kube::ResourceExt;
 use kube::api::{Api, DeleteParams, ListParams, Patch, PatchParams};
 use serde_json::json;
 
-use super::health::{CONTROL_PLANE_PODS, addon_failures, cause, is_critical, node_trouble, pod_trouble};
+use super::health::{
+    CONTROL_PLANE_PODS, addon_failures, cause, is_critical, node_trouble, pod_trouble, unapplied_addons,
+};
 
 /// On a node that a roll has cordoned. It is `cordoned`, or `kept` if the node was cordoned already.
 const DRAINING: &str = "prov/draining";
@@ -40,12 +42,12 @@ impl Condition {
     }
 }
 
-fn machine_of(node: &Node) -> String {
+pub(super) fn machine_of(node: &Node) -> String {
     let provider = node.spec.as_ref().and_then(|spec| spec.provider_id.as_deref()).and_then(|id| id.rsplit('/').next());
     provider.filter(|id| !id.is_empty()).map_or_else(|| node.name_any(), str::to_owned)
 }
 
-fn node_of(pod: &Pod) -> Option<&str> {
+pub(super) fn node_of(pod: &Pod) -> Option<&str> {
     pod.spec.as_ref()?.node_name.as_deref()
 }
 
@@ -109,6 +111,13 @@ impl Nodes {
     pub async fn failed_addons(&self) -> Vec<String> {
         let failures = addon_failures(&self.0).await.unwrap_or_default();
         failures.iter().map(|addon| format!("the addon `{}` {}", addon.name, addon.message)).collect()
+    }
+
+    /// A sentence for each of these addons that the control plane has not applied, or has failed to.
+    pub async fn unapplied_addons(&self, names: &[String]) -> Result<Vec<String>, String> {
+        unapplied_addons(&self.0, names)
+            .await
+            .map_err(|error| format!("the API gives no list of addons: {}", cause(&error)))
     }
 
     async fn patch(&self, name: &str, note: Option<&str>, is_cordoned: bool) -> Result<(), kube::Error> {

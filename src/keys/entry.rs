@@ -11,7 +11,7 @@ use crate::store::Version;
 
 const FORMAT_VERSION: u64 = 1;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Sort {
     Keyset,
     Secret,
@@ -30,7 +30,7 @@ pub struct Keypair {
     pub id: String,
     /// Empty for a secret.
     pub certificate: String,
-    /// Sealed if the entry has recipients.
+    /// Sealed if the entry has recipients. Empty for a certificate that is only trusted.
     private: String,
     /// Of `private`, as stored: a secret has no other way of showing damage.
     sha256: String,
@@ -119,14 +119,15 @@ impl Entry {
     }
 
     pub fn open(&self, keypair: &Keypair) -> Result<Issued, Diagnostic> {
-        let key =
-            if self.recipients.is_empty() { Ok(keypair.private.clone()) } else { sealing::open(&keypair.private) };
+        let is_sealed = !self.recipients.is_empty() && !keypair.private.is_empty();
+        let key = if is_sealed { sealing::open(&keypair.private) } else { Ok(keypair.private.clone()) };
         let key = key.map_err(|cause| Diagnostic::error(format!("cannot open {}: {cause}", self.path)))?;
         Ok(Issued { certificate: keypair.certificate.clone(), key })
     }
 
     fn push(&mut self, id: String, pair: &Issued, distrusted: bool) -> Result<(), Diagnostic> {
-        let private = sealing::seal(&pair.key, &self.recipients).map_err(Diagnostic::error)?;
+        let recipients = if pair.key.is_empty() { &[][..] } else { &self.recipients };
+        let private = sealing::seal(&pair.key, recipients).map_err(Diagnostic::error)?;
         self.keypairs.push(Keypair {
             id,
             certificate: pair.certificate.clone(),
@@ -140,15 +141,26 @@ impl Entry {
     /// Adds an authority, trusted at once. The first is the primary one.
     pub fn add(&mut self, pair: &Issued) -> Result<String, Diagnostic> {
         certificate::check_pair(pair).map_err(Diagnostic::error)?;
+        let id = self.add_unchecked(pair)?;
+        if self.primary.is_empty() {
+            self.primary.clone_from(&id);
+        }
+        Ok(id)
+    }
+
+    /// Adds an authority that is trusted and can never sign, since its key is elsewhere.
+    pub fn add_certificate(&mut self, certificate: &str) -> Result<String, Diagnostic> {
+        certificate::inspect(certificate).map_err(Diagnostic::error)?;
+        self.add_unchecked(&Issued { certificate: certificate.to_owned(), key: String::new() })
+    }
+
+    fn add_unchecked(&mut self, pair: &Issued) -> Result<String, Diagnostic> {
         let pair = Issued { certificate: format!("{}\n", pair.certificate.trim()), key: pair.key.clone() };
         let id = short_hash(&pair.certificate, 16);
         if self.keypairs.iter().any(|keypair| keypair.id == id) {
             return Err(Diagnostic::error(format!("the keyset has this certificate already, as {id}")));
         }
         self.push(id.clone(), &pair, false)?;
-        if self.primary.is_empty() {
-            self.primary.clone_from(&id);
-        }
         Ok(id)
     }
 
@@ -182,6 +194,10 @@ impl Entry {
         if keypair.distrusted || keypair.id == self.primary {
             let state = if keypair.distrusted { "distrusted" } else { "the primary one already" };
             return Err(Diagnostic::error(format!("keypair {} is {state}", keypair.id))
+                .help("add a new one with `create keypair`"));
+        }
+        if keypair.private.is_empty() {
+            return Err(Diagnostic::error(format!("keypair {} has no private key, and so cannot sign", keypair.id))
                 .help("add a new one with `create keypair`"));
         }
         self.primary = keypair.id.clone();

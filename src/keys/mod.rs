@@ -13,6 +13,9 @@ use crate::store::{KEYS, Store, StoreError};
 /// The authority that the API server and its clients trust.
 pub const KUBERNETES_CA: &str = "kubernetes-ca";
 
+/// Keysets and secrets that a command is going to store, by sort and name. Its plans take them to be stored already.
+pub type PendingKeys = std::collections::BTreeMap<(Sort, String), Entry>;
+
 pub struct KeyStore<'a> {
     store: &'a Store,
     cluster: String,
@@ -60,7 +63,7 @@ impl<'a> KeyStore<'a> {
     }
 }
 
-fn check_name(name: &str) -> Result<(), String> {
+pub fn check_name(name: &str) -> Result<(), String> {
     let is_plain = (1..=63).contains(&name.len())
         && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
     if is_plain {

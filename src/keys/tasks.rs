@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use time::OffsetDateTime;
 
-use super::{Entry, KeyStore, Sort, certificate, check_name, random_hex};
+use super::{Entry, KeyStore, PendingKeys, Sort, certificate, check_name, random_hex};
 use crate::diag::Diagnostic;
 use crate::resource::{
     Cloud, Fault, Fields, Found, Mark, Marking, Outcome, Owner, Ownership, Phase, Query, Record, Schema, Status, Write,
@@ -68,6 +68,7 @@ pub struct KeyTasks<'a> {
     owner: Owner,
     /// A delete needs only the names, so it works on files that it cannot open.
     opens_files: bool,
+    pending: PendingKeys,
 }
 
 impl From<Diagnostic> for Fault {
@@ -127,12 +128,17 @@ fn values(sort: Sort, name: &str, entry: &Entry) -> Outcome<Map> {
 
 impl<'a> KeyTasks<'a> {
     pub fn new(keys: KeyStore<'a>, owner: Owner, opens_files: bool) -> Self {
-        Self { keys, owner, opens_files }
+        Self { keys, owner, opens_files, pending: PendingKeys::new() }
+    }
+
+    pub fn with_pending(self, pending: PendingKeys) -> Self {
+        Self { pending, ..self }
     }
 
     /// Whatever is in the cluster's part of the store is the cluster's.
     async fn read(&self, schema: &Arc<Schema>, name: &str) -> Outcome<Found> {
-        let entry = if self.opens_files { self.keys.load(sort(schema), name).await? } else { None };
+        let stored = if self.opens_files { self.keys.load(sort(schema), name).await? } else { None };
+        let entry = stored.or_else(|| self.pending.get(&(sort(schema), name.to_owned())).cloned());
         let values =
             entry.as_ref().map_or(Ok(["id", "name"].map(|key| (key.to_owned(), name.into())).into()), |entry| {
                 values(sort(schema), name, entry)
@@ -147,7 +153,8 @@ impl<'a> KeyTasks<'a> {
 #[async_trait]
 impl Cloud for KeyTasks<'_> {
     async fn list(&self, schema: &Arc<Schema>, _: &Query) -> Outcome<Vec<Found>> {
-        let names = self.keys.names(sort(schema)).await?;
+        let mut names = std::collections::BTreeSet::from_iter(self.keys.names(sort(schema)).await?);
+        names.extend(self.pending.keys().filter(|(of, _)| *of == sort(schema)).map(|(_, name)| name.clone()));
         futures::future::try_join_all(names.iter().map(|name| self.read(schema, name))).await
     }
 

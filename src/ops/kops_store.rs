@@ -1,4 +1,4 @@
-//! Reads a cluster's manifests from a state store of kops. It never writes there, and reads no key but the public SSH key.
+//! Reads a state store of kops. The manifests come with no key but the public SSH key.
 
 use std::sync::Arc;
 
@@ -10,7 +10,8 @@ use crate::spec::{Manifest, ManifestKind, check_cluster_name, edit, parse_manife
 use crate::store::{Store, StoreError};
 use crate::yaml;
 
-const CLUSTER_FILE: &str = "config";
+pub(super) const CLUSTER_FILE: &str = "config";
+const SET_ASIDE_FILE: &str = "config.migrated-to-prov";
 const GROUPS: &str = "instancegroup/";
 const SSH_KEYS: &str = "pki/ssh/public/admin/";
 const EXTRA_OBJECTS: &str = "clusteraddons/";
@@ -18,6 +19,8 @@ const READS_AT_ONCE: usize = 16;
 
 pub struct KopsCluster {
     pub name: String,
+    /// Where it is in the store. It is empty, or ends in `/`.
+    pub folder: String,
     pub manifests: Vec<Manifest>,
     /// What the store holds and the manifests do not.
     pub warnings: Diagnostics,
@@ -51,7 +54,30 @@ impl KopsStore {
             warnings.push(Diagnostic::warning(message).help("put them under `spec.prov.addons`"));
         }
         let manifests = by_cluster(manifests, Some(&name))?.into_values().flatten().collect();
-        Ok(KopsCluster { name, manifests, warnings })
+        Ok(KopsCluster { name, folder, manifests, warnings })
+    }
+
+    /// Whether kops finds a cluster in the store, which is that cluster's own folder.
+    pub async fn has_own_cluster(&self) -> Result<bool, Diagnostic> {
+        Ok(self.bytes(CLUSTER_FILE).await?.is_some())
+    }
+
+    /// Renames the file by which kops finds the cluster whose folder this is, and returns the new address. This is the
+    /// only write to a store of kops, and only a flag of its own asks for it.
+    pub async fn set_cluster_aside(&self) -> Result<String, Diagnostic> {
+        if let Some(content) = self.bytes(CLUSTER_FILE).await? {
+            let failure = |error: StoreError| {
+                Diagnostic::error(format!("cannot rename {}: {error}", self.0.path(CLUSTER_FILE))).help(
+                    "that takes s3:PutObject and s3:DeleteObject in its folder, which `toolbox iam-policy` leaves out",
+                )
+            };
+            // An earlier run may have died after the copy.
+            if self.bytes(SET_ASIDE_FILE).await?.as_ref() != Some(&content) {
+                self.0.backend.put(SET_ASIDE_FILE, &content, None, "").await.map_err(failure)?;
+            }
+            self.0.backend.delete(CLUSTER_FILE).await.map_err(failure)?;
+        }
+        Ok(self.0.path(SET_ASIDE_FILE))
     }
 
     /// The cluster's folder, and its spec.
@@ -91,15 +117,19 @@ impl KopsStore {
         }
     }
 
-    async fn list(&self, prefix: &str) -> Result<Vec<String>, Diagnostics> {
+    pub(super) async fn list(&self, prefix: &str) -> Result<Vec<String>, Diagnostics> {
         let keys = self.0.backend.list(prefix).await.map_err(|error| self.failure(prefix, &error))?;
         // S3's console makes an empty object for a folder.
         Ok(keys.into_iter().filter(|key| !key.ends_with('/')).collect())
     }
 
-    async fn file(&self, key: &str) -> Result<Option<Arc<Source>>, Diagnostics> {
+    pub(super) async fn bytes(&self, key: &str) -> Result<Option<Vec<u8>>, Diagnostic> {
         let found = self.0.backend.get(key).await.map_err(|error| self.failure(key, &error))?;
-        found.map(|(content, _)| yaml::read(content.as_slice(), &self.0.path(key))).transpose()
+        Ok(found.map(|(content, _)| content))
+    }
+
+    pub(super) async fn file(&self, key: &str) -> Result<Option<Arc<Source>>, Diagnostics> {
+        self.bytes(key).await?.map(|content| yaml::read(content.as_slice(), &self.0.path(key))).transpose()
     }
 
     async fn files(&self, prefix: &str) -> Result<Vec<Arc<Source>>, Diagnostics> {

@@ -25,6 +25,7 @@ pub mod run;
 pub mod saved_plan;
 mod sources;
 mod store;
+pub mod takeover;
 pub mod terraform;
 pub mod workflow;
 

@@ -33,6 +33,8 @@ pub struct RunOptions {
     pub holds_workers: bool,
     /// The nodes of a group are drained before the group is deleted.
     pub drains: bool,
+    /// It is a run of `migrate`, which alone may change a cluster while it is being taken over from kops.
+    pub migrates: bool,
     /// IAM permissions and quotas are checked before the first write.
     pub preflight: bool,
     pub connections: Connections,
@@ -55,6 +57,7 @@ impl Default for RunOptions {
             motive: Motive::default(),
             holds_workers: false,
             drains: false,
+            migrates: false,
             preflight: false,
             connections: Connections::default(),
             interrupt: CancellationToken::new(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::config::{Configuration, Desired};
-use crate::cloud::needs::{Duty, Needs, StoreUse};
+use crate::cloud::needs::{Duty, Needs, StoreUse, TakeoverUse};
 use crate::plan::{Goal, Policy};
 use crate::resource::{Locator, Phase, Role, Schema};
 use crate::store;
@@ -62,6 +62,22 @@ fn store_use(location: &str, configuration: &Configuration, cluster: &str, polic
     })
 }
 
+/// Only the cluster phase reads kops's keys. `source` is the cluster's folder in kops's store.
+fn takeover_use(source: &str, configuration: &Configuration, policy: &Policy) -> TakeoverUse {
+    let place = source.strip_prefix(configuration.platform.scheme()).and_then(|rest| rest.strip_prefix("://"));
+    let files: &[&str] = if policy.phases.contains(&Phase::Cluster) {
+        &["*"]
+    } else {
+        &["config", "cluster-completed.spec", "kops-version.txt", "instancegroup/*", "pki/ssh/public/*"]
+    };
+    let kops_store = place.and_then(|place| place.split_once('/')).map(|(bucket, folder)| StoreUse {
+        bucket: bucket.to_owned(),
+        read: files.iter().map(|file| format!("{folder}{file}")).collect(),
+        written: Vec::new(),
+    });
+    TakeoverUse { kops_store }
+}
+
 /// For both `update` and `delete`. A policy that is not `applying` only reads.
 pub fn needs(desired: &Desired, policy: &Policy, store: Option<&str>) -> Needs {
     let configuration = &desired.configuration;
@@ -74,6 +90,7 @@ pub fn needs(desired: &Desired, policy: &Policy, store: Option<&str>) -> Needs {
         Role::Holder => schema.fields.iter().flat_map(|field| field.refers).any(may_go),
         _ => read.iter().any(|other| other.kind == schema.kind),
     };
+    let takeover = desired.draft.intent.takeover.as_ref().filter(|takeover| !takeover.is_over());
     Needs {
         cluster: desired.name().to_owned(),
         region: settings.site.region.clone(),
@@ -85,6 +102,7 @@ pub fn needs(desired: &Desired, policy: &Policy, store: Option<&str>) -> Needs {
             .map(|schema| duty(schema, configuration, &locators, policy))
             .collect(),
         store: store.and_then(|location| store_use(location, configuration, desired.name(), policy)),
+        takeover: takeover.map(|takeover| takeover_use(&takeover.source, configuration, policy)),
         preflight: false,
         strict_drift: desired.policy.overrides.strict_drift,
     }

@@ -320,9 +320,10 @@ impl<'a> Decider<'a> {
     /// Data or keys that are missing while their machines exist were lost, and new ones do not stand in for them.
     fn check_remade(&mut self) {
         let (graph, steps) = (self.request.graph, &self.plan.steps);
-        let mut machines: Vec<Option<usize>> = (0..steps.len())
-            .map(|at| (steps[at].schema.runs_machines && steps[at].found.is_some()).then_some(at))
-            .collect();
+        // A group that is about to be adopted from kops has never used prov's data or keys.
+        let has_used_them = |group: &Found| self.request.takeover.is_none() || group.ownership.mark().is_some();
+        let is_user = |step: &Step| step.schema.runs_machines && step.found.as_ref().is_some_and(has_used_them);
+        let mut machines: Vec<Option<usize>> = (0..steps.len()).map(|at| is_user(&steps[at]).then_some(at)).collect();
         for position in (0..steps.len()).rev() {
             graph.dependencies(position).for_each(|other| machines[other] = machines[other].or(machines[position]));
         }

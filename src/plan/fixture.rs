@@ -119,6 +119,7 @@ impl Case {
         let (goal, consent, settled) = (self.goal, self.consent, &self.settled);
         plan(
             &Request {
+                takeover: None,
                 goal,
                 graph: &graph,
                 policy: &policy,

@@ -122,7 +122,7 @@ impl Survey {
             return;
         }
         self.foreign.push(Foreign { task: step.id.clone(), what: addition.what.clone() });
-        if !overrides.strict_drift {
+        if !overrides.strict_drift && !request.takeover.is_some_and(|takeover| takeover.drops(listed, &addition)) {
             return;
         }
         if !step.lifecycle.writes() || (lifecycle.writes() && addition.is_removable()) {

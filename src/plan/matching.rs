@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::inventory::name_tag;
 use super::policy::Rule;
-use super::{Inventory, Request, overwritten};
+use super::{Inventory, Request, overwritten, takeover};
 use crate::resource::{Found, OnChange, Ownership, Phase, Task, compare};
 use crate::value::{Map, Value, field};
 
@@ -30,11 +30,12 @@ fn key_index(key: Vec<Value>) -> Index<'static> {
 impl<'a> Matcher<'a> {
     pub fn new(request: &'a Request<'a>, inventory: &'a Inventory) -> Self {
         let mut index = HashMap::<_, Vec<usize>>::new();
+        let adopts = request.consent.adopt || request.takeover.is_some();
         for (position, found) in inventory.resources.iter().enumerate().filter(|(_, found)| found.is_alive()) {
             let entries = [
                 Some(Index::Id(found.id())),
                 found.ownership.mark().map(|mark| Index::Task(&mark.task)),
-                name_tag(&found.values).filter(|_| request.consent.adopt).map(Index::Name),
+                name_tag(&found.values).filter(|_| adopts).map(Index::Name),
                 found.schema.key(&found.values).map(key_index),
             ];
             entries
@@ -104,6 +105,7 @@ impl<'a> Matcher<'a> {
             Ownership::Unmarked if task.schema.is_facet() => true,
             // The user says that someone else makes it, under the name that prov would give it.
             Ownership::Unmarked | Ownership::Named if is_checked_only => true,
+            _ if self.request.takeover.is_some() => takeover::may_adopt(task, found),
             _ => self.may_adopt(task, found),
         };
         let is_adoptable =
@@ -118,6 +120,10 @@ impl<'a> Matcher<'a> {
     }
 
     fn may_adopt(&self, task: &Task, found: &Found) -> bool {
+        // In the cluster phase, a takeover goes by exact names alone: kops's launch templates have the same `Name` tags.
+        if self.request.takeover.is_some() {
+            return task.phase != Phase::Cluster && takeover::may_adopt(task, found);
+        }
         self.request.consent.adopt
             && match &found.ownership {
                 Ownership::Marked(mark) => mark.cluster_id != self.request.owner.id,

@@ -14,6 +14,7 @@ mod release;
 mod risks;
 mod rivals;
 mod schedule;
+mod takeover;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -26,6 +27,7 @@ pub use inventory::{Inventory, check_access, followup_kinds, kinds_to_read, want
 pub use policy::{Overrides, Policy};
 pub use schedule::{Operation, Stage, Verb};
 use serde::{Deserialize, Serialize};
+pub use takeover::{DroppedEntry, Takeover};
 
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::graph::{Outputs, TaskGraph};
@@ -67,6 +69,8 @@ pub struct Request<'a> {
     pub retired: &'a BTreeMap<String, bool>,
     /// What each task asked for when it was last applied, as [`memory`] gives it.
     pub memories: &'a BTreeMap<String, String>,
+    /// With one, an update adopts kops's resources, and a delete removes only what prov has made.
+    pub takeover: Option<&'a Takeover>,
 }
 
 impl Request<'_> {
@@ -226,6 +230,7 @@ pub fn protected(cluster: &str) -> Diagnostic {
 }
 
 pub fn plan(request: &Request<'_>, listed: &Inventory) -> Plan {
+    let listed: &Inventory = &takeover::view(request, listed);
     let inventory: &Inventory = &lost_tags::recognise(request, listed);
     let (mut plan, mut matcher) = (Plan::default(), matching::Matcher::new(request, inventory));
     match request.goal {

@@ -24,7 +24,14 @@ pub fn check(request: &Request<'_>, inventory: &Inventory, matcher: &Matcher<'_>
     };
     let unclaimed = inventory.resources.iter().enumerate().filter(|(position, _)| !matcher.is_claimed(*position));
     let rivals = unclaimed.map(|(_, found)| found).filter(|found| found.is_alive() && is_rival(found));
-    let rivals: Vec<&Found> = rivals.filter(|found| !request.left_alone.contains(&found.label())).collect();
+    let mut rivals: Vec<&Found> = rivals.filter(|found| !request.left_alone.contains(&found.label())).collect();
+    if let Some(takeover) = request.takeover {
+        let of_kops = rivals.extract_if(.., |found| found.ownership == Ownership::Named);
+        let staying: Vec<String> = of_kops.map(Found::label).chain(takeover.kept.iter().cloned()).collect();
+        if takeover.is_finishing {
+            plan.left_alone.extend(staying);
+        }
+    }
     if rivals.is_empty() {
         return false;
     }

@@ -10,8 +10,8 @@ use crate::names::quoted;
 /// file is damaged.
 ///
 /// Version 2 adds `defaults`, `deniedDefaults` and `checksums`. Version 3 adds `writtenBy`, `pins`, `failedRoll` and
-/// the default `bucket-encryption`. Version 4 adds the default `machine-reports`.
-pub(super) const FORMAT_VERSION: u64 = 4;
+/// the default `bucket-encryption`. Version 4 adds the default `machine-reports`. Version 5 adds `takeover`.
+pub(super) const FORMAT_VERSION: u64 = 5;
 const THIS_RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 /// Reads a file with a `formatVersion` of `newest` at most. `help` is for one that is damaged.

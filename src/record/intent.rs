@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::Takeover;
 use crate::diag::{Diagnostics, Source};
 use crate::model::Overlay;
 use crate::plugin::Description;
@@ -37,6 +38,9 @@ pub struct Intent {
     /// What each of a stack's plugins last said of itself.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub plugins: BTreeMap<String, Description>,
+    /// Only for a cluster that kops built.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub takeover: Option<Takeover>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,6 +13,7 @@ mod progress;
 mod retirement;
 mod revision;
 mod roll;
+mod takeover;
 
 pub use apply::{Achievement, Attempt};
 pub use format::decode_versioned;
@@ -23,6 +24,7 @@ pub use progress::{Applied, Cache, ControllerNotes, HandsOff, Progress, Retired,
 pub use revision::{Revision, RevisionContent, RevisionStatus};
 pub use roll::RollEnding;
 use serde::{Deserialize, Serialize};
+pub use takeover::{Adopted, Inherited, Leftover, TEAM_PHASES, Takeover, TakeoverStep};
 
 use crate::resource::Owner;
 use crate::spec::KopsDefault;
@@ -124,6 +126,11 @@ impl ClusterRecord {
     /// The record after a command that changes what is asked for, and leaves the cloud alone.
     pub fn with_intent(&self, intent: Intent) -> Self {
         Self { intent, ..self.clone() }
+    }
+
+    /// The takeover from kops, from its first write until its last phase is finished.
+    pub fn open_takeover(&self) -> Option<&Takeover> {
+        self.intent.takeover.as_ref().filter(|takeover| !takeover.is_over())
     }
 
     /// The store's name for the content that the record came from. None if it has never been stored.

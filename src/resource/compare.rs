@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Compare, Field, Found, Mark, Marking, OnChange, Record, Schema, Shape};
+use super::{Compare, Field, Found, Mark, Marking, OnChange, Record, Schema, Shape, is_reserved_tag};
 use crate::names::short_hash;
 use crate::value::{Map, Value, field};
 
@@ -88,7 +88,7 @@ pub fn canonical_policy(value: &Value) -> Value {
 }
 
 /// What identifies an item of a merged list.
-fn item_name(declared: &Field, item: &Value) -> String {
+pub fn item_name(declared: &Field, item: &Value) -> String {
     match &declared.shape {
         Shape::List(shape) => canonical_shape(shape, item).to_string(),
         _ => item.to_string(),
@@ -113,6 +113,18 @@ pub fn record(fields: &[Field], values: &Map) -> Record {
     record
 }
 
+/// A merged field, with only the entries whose names are chosen.
+fn entries_where(declared: &Field, values: &Map, is_chosen: impl Fn(&String) -> bool) -> Value {
+    match field(values, declared.name) {
+        Value::Map(map) => {
+            map.iter().filter(|(key, _)| is_chosen(key)).map(|(k, v)| (k.clone(), v.clone())).collect::<Map>().into()
+        }
+        list => {
+            list.items().iter().filter(|item| is_chosen(&item_name(declared, item))).cloned().collect::<Vec<_>>().into()
+        }
+    }
+}
+
 /// The resource without the merged entries that others added.
 pub fn managed_view(found: &Found, spec: &Map) -> Map {
     let mut view = found.values.clone();
@@ -122,17 +134,30 @@ pub fn managed_view(found: &Found, spec: &Map) -> Map {
             wanted.contains(entry)
                 || found.ownership.mark().is_some_and(|mark| mark.record.contains(declared.name, entry))
         };
-        let kept = match field(&found.values, declared.name) {
-            Value::Map(map) => {
-                map.iter().filter(|(key, _)| ours(key)).map(|(k, v)| (k.clone(), v.clone())).collect::<Map>().into()
-            }
-            list => {
-                list.items().iter().filter(|item| ours(&item_name(declared, item))).cloned().collect::<Vec<_>>().into()
-            }
-        };
-        view.insert(declared.name.to_owned(), kept);
+        view.insert(declared.name.to_owned(), entries_where(declared, &found.values, ours));
     }
     view
+}
+
+/// For putting an adopted resource back as it was `before` it was given `spec`: its view, and what to make of that.
+///
+/// Merged entries that others have added or removed since are in neither. The spec stands in for the record of prov's
+/// entries, which is written last, and so is missing after a run that died.
+pub fn undoing(found: &Found, before: &Map, spec: &Map) -> (Map, Map) {
+    let (mut view, mut wanted) = (found.values.clone(), before.clone());
+    for declared in found.schema.fields.iter().filter(|declared| declared.compare == Compare::Merged) {
+        let names = |values: &Map| entry_names(declared, field(values, declared.name));
+        let (earlier, asked, present) = (names(before), names(spec), names(&found.values));
+        let is_of_prov = |entry: &String| {
+            asked.contains(entry)
+                || is_reserved_tag(entry)
+                || found.ownership.mark().is_some_and(|mark| mark.record.contains(declared.name, entry))
+        };
+        let seen = entries_where(declared, &found.values, |entry| earlier.contains(entry) || is_of_prov(entry));
+        view.insert(declared.name.to_owned(), seen);
+        wanted.insert(declared.name.to_owned(), entries_where(declared, before, |entry| present.contains(entry)));
+    }
+    (view, wanted)
 }
 
 /// Whether the mark records an entry that so far only other clusters have claimed, and would remove.

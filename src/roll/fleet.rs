@@ -60,6 +60,8 @@ pub struct Home {
     pub account: String,
     /// The bucket, and the folder in it that machines write to.
     pub state_folder: String,
+    /// It is being taken over from kops, whose machines are all out of date.
+    pub may_have_kops_machines: bool,
 }
 
 /// Among a machine's differences, it stands for all that its boot configuration holds.

@@ -153,6 +153,7 @@ impl Bench<'_> {
         let policy = &Policy { phases: Phase::ALL.into(), overrides: Default::default(), applying: true, only: None };
         let consent = Consent { prune: true, data_loss: true, ..Consent::default() };
         let request = Request {
+            takeover: None,
             memories: &Default::default(),
             goal,
             graph: &self.graph,

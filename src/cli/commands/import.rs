@@ -4,6 +4,7 @@ use crate::cli::ending::{Ending, Success};
 use crate::cli::global::Global;
 use crate::cli::output;
 use crate::cli::output::{Format, print_manifests};
+use crate::cli::suggestions::quote;
 use crate::diag::Diagnostic;
 use crate::ops::config::edits::{self, Mode};
 use crate::ops::kops_store::{KopsCluster, KopsStore};
@@ -39,7 +40,7 @@ impl Import {
     pub(super) async fn run(&self, global: &Global) -> Ending {
         let Self::Cluster(command) = self;
         let source = KopsStore(open_store(Some(&command.from), &global.identity()?).await?);
-        let KopsCluster { name, manifests, warnings } =
+        let KopsCluster { name, manifests, warnings, .. } =
             source.read(global.cluster(command.cluster.as_ref())?.as_deref(), command.allow_unsupported).await?;
         output::diagnostics(&warnings);
         if command.dry_run {
@@ -60,9 +61,8 @@ impl Import {
             output::result(&format!("Stored {} {}", manifest.kind, manifest.name))?;
         }
         output::note(&format!(
-            "The cloud and kops's files are unchanged. prov can adopt the network and the roles, but no machine or etcd volume,\n\
-             and kops's machines lose their rights when it does. Preview with: {}",
-            global.suggestions().command(&format!("update cluster {name} --phase iam,network --adopt"))
+            "The cloud and kops's files are unchanged. Preview the takeover of the running cluster with: {}",
+            global.suggestions().command(&format!("migrate cluster {name} --from {}", quote(&command.from)))
         ));
         Ok(Success::Done)
     }

@@ -20,6 +20,7 @@ mod history;
 mod import;
 mod instances;
 mod keypairs;
+mod migrate;
 mod reconcile;
 mod restore;
 mod rollback;
@@ -49,6 +50,9 @@ pub enum Command {
     /// Take the manifests of a cluster from kops
     #[command(subcommand)]
     Import(import::Import),
+    /// Preview the takeover of a running kops cluster, or carry it out with --yes
+    #[command(subcommand)]
+    Migrate(migrate::Migrate),
     /// Change a stored manifest
     #[command(subcommand)]
     Edit(edit::Edit),
@@ -120,6 +124,7 @@ impl Command {
             Self::Create(command) => command.run(global).await,
             Self::Replace(command) => command.run(global).await,
             Self::Import(command) => command.run(global).await,
+            Self::Migrate(command) => Box::pin(command.run(global)).await,
             Self::Edit(command) => command.run(global).await,
             Self::Get(command) => command.run(global).await,
             Self::Update(command) => command.run(global).await,

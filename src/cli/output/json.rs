@@ -47,6 +47,9 @@ pub struct Document<'a> {
     /// The steps of `reconcile`, and the machines that it replaces.
     #[serde(skip_serializing_if = "Option::is_none")]
     roll: Option<&'a crate::ops::rollout::Rollout>,
+    /// What `migrate` does beside these tasks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    migration: Option<&'a crate::ops::takeover::Outline>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -172,6 +175,7 @@ pub fn document(report: &Report<'_>) -> String {
         errors: lines(report.errors),
         handover: report.handover,
         roll: report.rollout,
+        migration: report.migration,
     };
     super::github::inert_json(serde_json::to_string_pretty(&document).unwrap_or_default())
 }

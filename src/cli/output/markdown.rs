@@ -3,7 +3,7 @@
 use super::difference::Sign;
 use super::entries::{Entry, entries};
 use super::report::{NO_CHANGES, Report};
-use super::{rollout, tally};
+use super::{migration, rollout, tally};
 use crate::diag::Diagnostics;
 use crate::names::count;
 use crate::plan::{Action, Cause};
@@ -151,7 +151,7 @@ fn fitted(entries: &[Entry], mut room: usize) -> Vec<Option<String>> {
 pub fn document(report: &Report<'_>, limit: usize) -> String {
     let risks = risks(report);
     let mut text = summary(report);
-    let roll = report.rollout.map(rollout::markdown).unwrap_or_default();
+    let roll = report.rollout.map(rollout::markdown).or(report.migration.map(migration::markdown)).unwrap_or_default();
     let mut room = limit.saturating_sub(1_500 + text.len() + risks.len() + roll.len());
     let mut omitted = 0;
     let mut if_it_fits = |part: String| {

@@ -14,6 +14,7 @@ mod inline;
 pub mod json;
 mod listing;
 pub mod markdown;
+pub mod migration;
 mod progress;
 mod report;
 pub mod rollout;

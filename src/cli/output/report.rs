@@ -20,4 +20,6 @@ pub struct Report<'a> {
     pub handover: &'a [String],
     /// Only a reconcile has one.
     pub rollout: Option<&'a crate::ops::rollout::Rollout>,
+    /// Only a migration has one.
+    pub migration: Option<&'a crate::ops::takeover::Outline>,
 }

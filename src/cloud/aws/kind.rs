@@ -60,12 +60,20 @@ pub struct Job<'a> {
     pub token: &'a str,
     /// The mark must be written again.
     pub remark: bool,
+    /// The resource goes back to whoever had it, so the mark is taken off instead.
+    pub hands_back: bool,
 }
 
 impl Job<'_> {
     /// The keys to remove and the tags to set, unless the tags are right. Tags hold the record of what prov added,
     /// so an update writes them last.
     pub fn retag(&self, old: &Tags, new: &Tags) -> Option<(Vec<String>, Tags)> {
+        if self.hands_back {
+            // AWS's own tags cannot be written.
+            let stays = |key: &String| new.contains_key(key) && !key.starts_with("prov/");
+            let kept = new.clone().into_iter().filter(|(key, _)| stays(key) && !key.starts_with("aws:"));
+            return Some((old.keys().filter(|key| !stays(key)).cloned().collect(), kept.collect()));
+        }
         let removed = || old.keys().filter(|key| !new.contains_key(*key)).cloned().collect();
         (self.remark || old != new).then(|| (removed(), self.mark.tags(new)))
     }
@@ -111,6 +119,11 @@ pub trait Kind: Fields + Serialize + DeserializeOwned + Send + Sync + 'static {
     /// Removes one of the additions that its list has returned in `foreign`, and succeeds if that is gone already.
     async fn remove_foreign(&self, _aws: &Aws, _addition: &Addition) -> Outcome {
         Err(read_only::<Self>())
+    }
+
+    /// Puts an adopted resource back as `self` says that it was. A kind whose mark is not in its tags needs its own.
+    async fn restore(&self, aws: &Aws, old: &Self, job: &Job<'_>) -> Outcome {
+        self.update(aws, old, job).await
     }
 
     /// Takes the cluster's ownership tags off, for a kind whose schema says `can_release`.
@@ -164,6 +177,7 @@ pub trait Operations: Send + Sync {
     async fn update(&self, aws: &Aws, write: &Write<'_>, old: &Map, remark: bool) -> Outcome;
     async fn delete(&self, aws: &Aws, found: &Found) -> Outcome;
     async fn release(&self, aws: &Aws, values: &Map, cluster: &str) -> Outcome;
+    async fn restore(&self, aws: &Aws, spec: &Map, old: &Map, mark: &Mark) -> Outcome;
 }
 
 pub fn register<K: Kind>() -> Registered {
@@ -189,7 +203,7 @@ impl<K: Kind> Operations for PhantomData<K> {
     }
 
     async fn create(&self, aws: &Aws, write: &Write<'_>) -> Outcome<Map> {
-        let job = Job { mark: write.mark, token: write.token, remark: false };
+        let job = Job { mark: write.mark, token: write.token, remark: false, hands_back: false };
         Ok(to_map(&from_map::<K>(write.spec)?.create(aws, &job).await?))
     }
 
@@ -197,7 +211,7 @@ impl<K: Kind> Operations for PhantomData<K> {
         if let Some(addition) = write.unwanted {
             return foreign::remove::<K>(aws, old, addition).await;
         }
-        let job = Job { mark: write.mark, token: write.token, remark };
+        let job = Job { mark: write.mark, token: write.token, remark, hands_back: false };
         from_map::<K>(write.spec)?.update(aws, &from_map(old)?, &job).await
     }
 
@@ -207,5 +221,10 @@ impl<K: Kind> Operations for PhantomData<K> {
 
     async fn release(&self, aws: &Aws, values: &Map, cluster: &str) -> Outcome {
         from_map::<K>(values)?.release(aws, cluster).await
+    }
+
+    async fn restore(&self, aws: &Aws, spec: &Map, old: &Map, mark: &Mark) -> Outcome {
+        let job = Job { mark, token: "", remark: false, hands_back: true };
+        from_map::<K>(spec)?.restore(aws, &from_map(old)?, &job).await
     }
 }

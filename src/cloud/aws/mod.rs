@@ -11,6 +11,7 @@ mod fault;
 mod iam;
 mod karpenter;
 mod kind;
+mod kops;
 mod network;
 mod parameters;
 mod permissions;

@@ -12,6 +12,7 @@ use super::karpenter::node_pool::{self, NodePool};
 use super::kind::{Kind, from_map};
 use super::rights::SIZE_LIMIT;
 use super::{Aws, Groups, S3Store, partition, preflight};
+use crate::cloud::kops::KopsCloud;
 use crate::cloud::needs::Needs;
 use crate::cloud::{Connection, Inspection, Platform, Site};
 use crate::diag::{Diagnostic, Diagnostics};
@@ -87,6 +88,10 @@ impl Connection for Aws {
 
     fn fleet(&self, owner: Owner) -> Box<dyn Fleet + '_> {
         Box::new(Groups { aws: self, owner, home: Default::default() })
+    }
+
+    fn kops(&self) -> Option<&dyn KopsCloud> {
+        Some(self)
     }
 
     async fn read_file(&self, bucket: &str, key: &str) -> Outcome<Option<String>> {

@@ -14,7 +14,7 @@ use crate::model::{ModelFiles, Models, evaluate, expand};
 use crate::names::quoted;
 use crate::ops::options::Customization;
 use crate::plan::{self, Goal, Overrides, Policy};
-use crate::record::Intent;
+use crate::record::{Intent, Takeover};
 use crate::resource::{Catalog, Lifecycle, Schema};
 use crate::spec::{Manifest, ManifestKind, Spec};
 use crate::value::{Map, Value, field};
@@ -151,6 +151,7 @@ impl Configuration {
             self.inputs.insert("groups".into(), denied_defaults::groups_without(&denied, spec, &self.resolved));
             self.inputs.insert("denied_defaults".into(), Value::of(&denied));
             self.inputs.insert("fetched_checksums".into(), Value::of(&intent.checksums));
+            self.inputs.insert("kops".into(), intent.takeover.as_ref().map(Takeover::model_input).unwrap_or_default());
         }
         self.inputs.insert("account".into(), self.platform.account_input(&self.settings.site, account));
         self.graph = TaskGraph::new(expand(&self.models, &self.inputs)?)?;

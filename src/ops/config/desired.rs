@@ -155,12 +155,15 @@ impl Desired {
 
     /// Lifting the protection takes a run of its own, so the stored manifest counts too.
     pub fn is_protected(&self) -> bool {
-        self.was_protected || self.configuration.settings.is_protected
+        // An abort deletes only what the takeover has added to kops's cluster.
+        let is_abort = self.draft.intent.takeover.as_ref().is_some_and(|takeover| takeover.is_aborting);
+        (self.was_protected || self.configuration.settings.is_protected) && !is_abort
     }
 
     /// Where a run looks for what earlier runs have made.
     pub fn locators(&self) -> BTreeSet<Locator> {
-        let all = self.draft.record.progress().locators.iter();
+        let of_kops = self.draft.intent.takeover.iter().flat_map(|takeover| &takeover.sought);
+        let all = self.draft.record.progress().locators.iter().chain(of_kops);
         all.filter(|locator| !self.draft.unsought_kinds.contains(locator.kind.as_str())).cloned().collect()
     }
 

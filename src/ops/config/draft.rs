@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{imports, plugins};
 use crate::diag::Diagnostics;
+use crate::keys::PendingKeys;
 use crate::ops::sources;
 use crate::ops::store::load_stored;
 use crate::record::{ClusterRecord, Intent, StoredManifest};
@@ -28,6 +29,7 @@ pub struct Draft {
     pub unsought_kinds: BTreeSet<&'static str>,
     /// The intent is an earlier revision's. The manifests that have been stored since then stay stored.
     pub is_replay: bool,
+    pub pending_keys: PendingKeys,
     /// What a run has found amiss with the record.
     pub warnings: Diagnostics,
 }
@@ -43,6 +45,7 @@ impl Draft {
             broken_plugins: BTreeMap::new(),
             unsought_kinds: BTreeSet::new(),
             is_replay: false,
+            pending_keys: PendingKeys::new(),
             warnings: Diagnostics::default(),
             record,
         }

@@ -2,7 +2,7 @@
 //!
 //! A guard is a pure function of what is desired, what was observed and what is planned. Every plan of every workflow
 //! passes through [`judge`], the controller's too, so a new guard needs one line in `verdict.rs` and no more.
-//! The commands that make no plan call `versions`, `rotation`, `protection` and `sharing` themselves.
+//! The commands that make no plan call `versions`, `rotation`, `protection`, `sharing` and `takeover` themselves.
 
 mod addons;
 mod capacity;
@@ -17,6 +17,7 @@ pub mod protection;
 mod resize;
 pub mod rotation;
 pub mod sharing;
+pub mod takeover;
 mod verdict;
 pub mod versions;
 

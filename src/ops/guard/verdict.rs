@@ -3,7 +3,7 @@
 use super::case::Case;
 use super::{
     addons, capacity, config_base, drift_checks, issuer, karpenter, other_phases, pins, protection, resize, sharing,
-    versions,
+    takeover, versions,
 };
 use crate::diag::{Diagnostic, Diagnostics, Severity};
 use crate::ops::config::denied_defaults;
@@ -15,6 +15,7 @@ type Guard = fn(&Case<'_>) -> Diagnostics;
 
 /// Those of an update. The planner itself refuses a delete that would do harm.
 const GUARDS: &[Guard] = &[
+    takeover::check,
     versions::check,
     pins::check,
     resize::check,

@@ -140,7 +140,8 @@ pub async fn connect(record: &ClusterRecord, role: Option<&str>) -> Result<Clust
     match cloud.account().await.map_err(|fault| Diagnostic::error(fault.message))? {
         account if Some(account.as_str()) == record.account() => {
             let state_folder = output(record, "stateFolder").unwrap_or_default().to_owned();
-            Ok(ClusterCloud { connection: cloud, home: Home { account, state_folder }, role: role.map(str::to_owned) })
+            let home = Home { account, state_folder, may_have_kops_machines: record.open_takeover().is_some() };
+            Ok(ClusterCloud { connection: cloud, home, role: role.map(str::to_owned) })
         }
         account => {
             Err(Diagnostic::error(format!("the credentials are for the account {account}, which is not the cluster's"))

@@ -55,7 +55,8 @@ impl<'a> Reader<'a> {
         let cloud = Providers {
             clients,
             plugins: Plugins { context, broken: desired.draft.broken_plugins.clone() },
-            keys: KeyTasks::new(keys, desired.draft.record.owner(), options.goal == Goal::Converge),
+            keys: KeyTasks::new(keys, desired.draft.record.owner(), options.goal == Goal::Converge)
+                .with_pending(desired.draft.pending_keys.clone()),
         };
         Self { store, cloud, runner: Runner::new(options.timing, options.interrupt.clone()), options }
     }

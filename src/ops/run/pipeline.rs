@@ -6,6 +6,8 @@ use std::time::Duration;
 use super::observe::{Reader, Reading};
 use super::providers::Clients;
 use super::{charts, learn, restored};
+use crate::cloud::Connection;
+use crate::exec::Runner;
 use crate::ops::config::{Desired, Draft, denied_defaults};
 use crate::ops::failure::Failure;
 use crate::ops::guard::{self, Case, Verdict};
@@ -24,6 +26,7 @@ pub struct Run<'a> {
     desired: Desired,
     plan: Plan,
     verdict: Verdict,
+    inventory: Inventory,
     pub(super) reader: Reader<'a>,
 }
 
@@ -81,7 +84,7 @@ impl<'a> Run<'a> {
         }
         let observation = reader.read_for_guards(&desired, &plan, reading.inventory).await?;
         let verdict = guard::judge(&Case { desired: &desired, observation: &observation, plan: &plan, options });
-        Ok(Self { desired, plan, verdict, reader })
+        Ok(Self { desired, plan, verdict, inventory: observation.inventory, reader })
     }
 
     pub fn desired(&self) -> &Desired {
@@ -94,6 +97,19 @@ impl<'a> Run<'a> {
 
     pub fn verdict(&self) -> &Verdict {
         &self.verdict
+    }
+
+    pub fn inventory(&self) -> &Inventory {
+        &self.inventory
+    }
+
+    /// The cloud, with the phase's role.
+    pub fn cloud(&self, phase: Phase) -> &dyn Connection {
+        self.reader.cloud.clients.of(phase)
+    }
+
+    pub fn runner(&self) -> &Runner {
+        &self.reader.runner
     }
 
     pub fn options(&self) -> &RunOptions {
@@ -192,6 +208,8 @@ fn make_plan(desired: &Desired, inventory: &Inventory, options: &RunOptions) -> 
         is_current || !progress.applied.contains_key(phase)
     };
     let all_retired = progress.all_retired();
+    let takeover = desired.draft.intent.takeover.as_ref().filter(|takeover| options.migrates || !takeover.is_over());
+    let takeover = takeover.map(|takeover| takeover.for_planner(options.migrates && options.consent.data_loss));
     let request = Request {
         goal: options.goal,
         graph: &desired.configuration.graph,
@@ -203,6 +221,7 @@ fn make_plan(desired: &Desired, inventory: &Inventory, options: &RunOptions) -> 
         settled: &Phase::ALL.into_iter().filter(is_settled).collect(),
         retired: &all_retired,
         memories: &record.cache().last_applied,
+        takeover: takeover.as_ref(),
     };
     let plan = plan::plan(&request, inventory);
     // Old boot files are cleared away only by a run that replaces one, so that no run has that as its only change.

@@ -7,7 +7,8 @@ use super::steps;
 use crate::diag::Diagnostic;
 use crate::exec::Event;
 use crate::ops::config::{Desired, Draft};
-use crate::ops::guard::sharing;
+use crate::ops::failure::Failure;
+use crate::ops::guard::{sharing, takeover};
 use crate::ops::options::RunOptions;
 use crate::ops::run::Run;
 use crate::ops::store::neighbours;
@@ -43,6 +44,10 @@ pub async fn delete<'s, F: Frontend>(
     if record.is_stack() {
         sharing::check_unused(&name, &neighbours(store, &name).await?)?;
     }
+    if !unregister {
+        takeover::check_delete(&record)?;
+    }
+    frontend.warn(&takeover::left_behind(&record));
     // A record that was restored from before the first apply has no account either, but has revisions beside it.
     let was_never_applied = record.account().is_none() && store.unlisted_revisions(&record).await?.is_empty();
     if unregister || was_never_applied {
@@ -57,12 +62,18 @@ pub async fn delete<'s, F: Frontend>(
 
     let mut draft = Draft::of(record);
     draft.gather(None).await?;
-    let mut run = steps::plan(frontend, store, Desired::new(draft, options)?, options).await?;
+    let run = steps::plan(frontend, store, Desired::new(draft, options)?, options).await?;
     steps::check(frontend, &run).await?;
     if !options.applying {
         return Ok(Deletion::Previewed(run));
     }
+    Ok(carry_out(frontend, run).await?)
+}
 
+/// Applies a delete's plan, and plans again until nothing is left.
+pub(super) async fn carry_out<'s, F: Frontend>(frontend: &F, mut run: Run<'s>) -> Result<Deletion<'s>, Failure> {
+    let store = run.store();
+    let name = run.record().name().to_owned();
     // A change that was denied, and whose lifecycle lets the run go on, would be denied again.
     let mut was_denied = false;
     for seconds in PAUSES {
@@ -82,7 +93,7 @@ pub async fn delete<'s, F: Frontend>(
         run.verdict().check()?;
     }
 
-    let Some(record) = run.record().after_delete(&options.phases, run.plan()) else {
+    let Some(record) = run.record().after_delete(&run.options().phases, run.plan()) else {
         store.remove(&name, true).await?;
         return Ok(Deletion::Gone);
     };

@@ -8,6 +8,7 @@ use crate::ops::failure::Failure;
 use crate::ops::machines::Survey;
 use crate::ops::rollout::Rollout;
 use crate::ops::run::{Outcome, Run};
+use crate::ops::takeover::Outline;
 use crate::plan::Plan;
 use crate::record::ClusterRecord;
 
@@ -75,4 +76,9 @@ pub trait RollFrontend: Frontend<Error = Failure> {
 
     /// Gets a reconcile's steps after its plan, and before the first write.
     fn outlined(&self, rollout: &Rollout) -> Result<(), Failure>;
+}
+
+pub trait MigrationFrontend: RollFrontend {
+    /// Gets a migration's outline after its plan, or in place of it if there are obstacles.
+    fn foretold(&self, outline: &Outline) -> Result<(), Failure>;
 }

@@ -4,6 +4,7 @@ pub mod amend;
 pub mod delete;
 mod frontend;
 mod lock;
+pub mod migrate;
 pub mod reconcile;
 pub mod roll;
 pub mod rollback;
@@ -12,5 +13,5 @@ mod steps;
 pub mod update;
 pub mod upgrade;
 
-pub use frontend::{Converged, Frontend, Review, RollFrontend, Rolled, Written};
+pub use frontend::{Converged, Frontend, MigrationFrontend, Review, RollFrontend, Rolled, Written};
 pub use lock::{Locking, exclusively};

@@ -9,7 +9,7 @@ use crate::diag::{Diagnostic, Diagnostics};
 use crate::k8s::nodes::Nodes;
 use crate::ops::config::stored_spec;
 use crate::ops::failure::Failure;
-use crate::ops::guard::versions;
+use crate::ops::guard::{takeover, versions};
 use crate::ops::machines::access::{self, ClientOptions};
 use crate::ops::machines::{Selection, Survey};
 use crate::ops::options::RunOptions;
@@ -20,7 +20,7 @@ use crate::spec::{GroupRole, GroupSpec};
 use crate::store::Store;
 
 /// Of the certificate that a roll signs for itself. It is never written down.
-const CERTIFICATE_LIFE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+pub(super) const CERTIFICATE_LIFE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 #[derive(Debug, Clone)]
 pub struct RollOptions {
@@ -54,6 +54,7 @@ impl<F: RollFrontend> Roller<'_, F> {
         if survey.count() == 0 && !finishes_earlier_roll {
             return self.frontend.rolled(survey, Rolled::NotNeeded);
         }
+        takeover::check_roll(&survey.record)?;
         versions::check_roll(&survey.targets, &survey.slots)?;
         if !self.options.applying {
             return self.frontend.rolled(survey, Rolled::Previewed);

@@ -7,7 +7,9 @@ use crate::cli::output;
 use crate::cloud::needs::Needs;
 use crate::diag::Diagnostic;
 use crate::ops::config::{Desired, denied_defaults};
-use crate::ops::{Failure, RunOptions, rights};
+use crate::ops::kops_store::KopsStore;
+use crate::ops::workflow::migrate::draft_for_policy;
+use crate::ops::{Failure, RunOptions, open_store, rights};
 
 const NO_ROOM: &str = "it has no room for the defaults that a cluster can go without, such as the termination handler's \
     queue; to have them, print a policy for each --phase";
@@ -30,6 +32,9 @@ pub struct IamPolicy {
     /// Also what --strict-drift needs; the manifest's `strictDrift` implies it
     #[arg(long)]
     strict_drift: bool,
+    /// Also what `migrate` needs to take the cluster over from this state store of kops, which has the manifests too
+    #[arg(long, value_name = "STORE")]
+    from: Option<String>,
     /// The cluster's account [default: the stored cluster's, or else any]
     #[arg(long, value_name = "ID", value_parser = parse_account)]
     account: Option<String>,
@@ -41,12 +46,28 @@ fn parse_account(text: &str) -> Result<String, &'static str> {
 }
 
 impl IamPolicy {
+    async fn of_takeover(
+        &self,
+        from: &str,
+        name: Option<String>,
+        global: &Global,
+        options: &RunOptions,
+    ) -> Result<Desired, Failure> {
+        let (name, given) = self.files.read_one(name)?;
+        let from = KopsStore(open_store(Some(from), &global.identity()?).await?);
+        let mut draft = draft_for_policy(&global.store_of(&name).await?, &from, &name, &given).await?;
+        draft.account = draft.account.or(self.account.clone());
+        Ok(Desired::new(draft, options)?)
+    }
+
     pub(super) async fn text(&self, global: &Global) -> Result<String, Failure> {
         let options =
             RunOptions { applying: !self.read_only, strict_drift: self.strict_drift, ..self.scope.options(global)? };
-        let desired =
-            desired(&self.files, global.named_cluster(self.cluster.as_ref())?, self.account.as_ref(), global, &options)
-                .await?;
+        let name = global.named_cluster(self.cluster.as_ref())?;
+        let desired = match &self.from {
+            Some(from) => self.of_takeover(from, name, global, &options).await?,
+            None => desired(&self.files, name, self.account.as_ref(), global, &options).await?,
+        };
         if let Some((given, pinned)) = self.account.as_ref().zip(desired.draft.account.as_ref()).filter(|(a, b)| a != b)
         {
             return Err(Diagnostic::error(format!("the cluster is in the account {pinned}, not {given}"))

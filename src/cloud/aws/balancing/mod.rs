@@ -44,6 +44,9 @@ async fn retag(aws: &Aws, arn: &str, old: &Tags, new: &Tags, job: &Job<'_>) -> O
     if !removed.is_empty() {
         aws.elb.remove_tags().resource_arns(arn).set_tag_keys(Some(removed)).send().await?;
     }
-    aws.elb.add_tags().resource_arns(arn).set_tags(tag_list(tags)).send().await?;
+    // A listener that goes back to kops has none.
+    if !tags.is_empty() {
+        aws.elb.add_tags().resource_arns(arn).set_tags(tag_list(tags)).send().await?;
+    }
     Ok(())
 }

@@ -73,7 +73,7 @@ pub(super) async fn describe(
         .await?)
 }
 
-pub(super) async fn of_cluster(aws: &Aws, cluster: &str) -> Outcome<Vec<types::AutoScalingGroup>> {
+pub async fn of_cluster(aws: &Aws, cluster: &str) -> Outcome<Vec<types::AutoScalingGroup>> {
     describe(aws, Some(Filter::builder().name(format!("tag:{}", cluster_tag(cluster))).values("owned").build()), None)
         .await
 }
@@ -104,7 +104,7 @@ fn caution(actual: &Map, spec: &Map) -> Option<String> {
     Some(format!("it has {running} machines and `maxSize` becomes {most}, so AWS will terminate {excess} undrained"))
 }
 
-pub(super) fn read(group: &types::AutoScalingGroup, cluster: &str) -> Seen<AutoscalingGroup> {
+pub fn read(group: &types::AutoScalingGroup, cluster: &str) -> Seen<AutoscalingGroup> {
     let mixed = group.mixed_instances_policy();
     let template =
         mixed.and_then(|policy| policy.launch_template()?.launch_template_specification()).or(group.launch_template());

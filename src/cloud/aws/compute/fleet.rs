@@ -14,7 +14,7 @@ use crate::resource::Owner;
 use crate::roll::{FailedLaunch, Fleet, Home, Launched, Machine, MachineState, Pool};
 
 /// Holds the name of the group that a roll took the machine out of. One that someone else detached is left alone.
-const DETACHED_TAG: &str = "prov/detached";
+pub const DETACHED_TAG: &str = "prov/detached";
 pub const CLUSTER_ID_TAG: &str = "prov/cluster";
 const VERSION_TAG: &str = "KubernetesVersion";
 
@@ -85,8 +85,16 @@ fn launched_tags(template: &LaunchTemplateVersion) -> Tags {
     of_instances.map(|tags| ec2::tags(tags.tags())).unwrap_or_default()
 }
 
-fn differences(instance: &Instance, group: &AutoscalingGroup, template: &LaunchTemplateVersion) -> Vec<String> {
+fn differences(
+    instance: &Instance,
+    group: &AutoscalingGroup,
+    template: &LaunchTemplateVersion,
+    home: &Home,
+) -> Vec<String> {
     let (tags, latest) = (ec2::tags(instance.tags()), template.version_number.unwrap_or_default().to_string());
+    if home.may_have_kops_machines && !tags.contains_key(stamp::TAG) {
+        return vec!["kops launched it".into()];
+    }
     let mut differences = match (tags.get(stamp::TAG), launched_tags(template).get(stamp::TAG)) {
         (Some(own), Some(wanted)) => stamp::differences(own, wanted),
         // Terraform makes templates with no stamp.
@@ -120,6 +128,7 @@ fn pool(
     template: Option<&LaunchTemplateVersion>,
     instances: &HashMap<&str, &Instance>,
     spares: &[String],
+    home: &Home,
 ) -> Pool {
     // A machine that EC2 does not list yet has just been launched, and so is current.
     let machine = |id: &str, state, is_detached| {
@@ -130,7 +139,7 @@ fn pool(
         Machine {
             state: if listed.state == MachineState::Running { state } else { listed.state },
             is_detached,
-            differences: template.map(|template| differences(instance, group, template)).unwrap_or_default(),
+            differences: template.map(|template| differences(instance, group, template, home)).unwrap_or_default(),
             ..listed
         }
     };
@@ -188,8 +197,10 @@ impl Fleet for Groups<'_> {
     async fn pools(&self) -> Outcome<Vec<Pool>> {
         let (aws, Owner { name: cluster, id }) = (self.aws, &self.owner);
         let first_page = async { Ok(launch_template::latest(aws).send().await?) };
+        // An instance that kops has launched has only the cluster's name.
+        let filter = if self.home.may_have_kops_machines { ec2::named_for(cluster) } else { with_id(id) };
         let (listed, instances, first_page) =
-            try_join!(autoscaling_group::of_cluster(aws, cluster), instances(aws, [with_id(id)]), first_page)?;
+            try_join!(autoscaling_group::of_cluster(aws, cluster), instances(aws, [filter]), first_page)?;
         let groups = listed.iter().map(|listed| (listed, autoscaling_group::read(listed, cluster)));
         let groups: Vec<_> = groups
             .filter(|(_, seen)| seen.ownership.mark_of(id).is_some() && seen.status != Status::Deleting)
@@ -202,7 +213,7 @@ impl Fleet for Groups<'_> {
             let name = ownership.mark()?.task.group();
             // A group that someone has pinned to a version would launch the same again.
             let template = templates.get(&resource.launch_template).filter(|_| resource.pinned_version.is_empty());
-            Some(pool(listed, name, resource, template, &instances, spares))
+            Some(pool(listed, name, resource, template, &instances, spares, &self.home))
         });
         Ok(pools.collect())
     }

@@ -98,7 +98,7 @@ async fn templates(aws: &Aws, filter: types::Filter) -> Outcome<Vec<types::Launc
 
 /// The latest versions, by template id. One list has those of the whole account, and is read on for as long as that
 /// promises to take fewer calls than asking for each.
-pub(super) async fn latest_versions(
+pub async fn latest_versions(
     aws: &Aws,
     mut page: DescribeLaunchTemplateVersionsOutput,
     ids: &[String],
@@ -122,7 +122,7 @@ pub(super) async fn latest_versions(
     Ok(versions)
 }
 
-pub(super) fn latest(aws: &Aws) -> DescribeLaunchTemplateVersionsFluentBuilder {
+pub fn latest(aws: &Aws) -> DescribeLaunchTemplateVersionsFluentBuilder {
     aws.ec2.describe_launch_template_versions().versions("$Latest").max_results(PAGE)
 }
 

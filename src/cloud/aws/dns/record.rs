@@ -118,6 +118,11 @@ impl Kind for DnsRecord {
         Self { ttl: self.ttl.or(old.ttl), ..self.clone() }.write(aws, ChangeAction::Upsert, job).await
     }
 
+    async fn restore(&self, aws: &Aws, _: &Self, _: &Job<'_>) -> Outcome {
+        let Some(claim) = Named::read(aws, &self.zone, &self.name).await?.claim else { return Ok(()) };
+        change(aws, &self.zone, [(ChangeAction::Upsert, self.record_set()?), (ChangeAction::Delete, claim)]).await
+    }
+
     /// Route 53 deletes only an exact copy of what it has.
     async fn delete(&self, aws: &Aws, _: &Ownership) -> Outcome {
         let Named { records, claim } = Named::read(aws, &self.zone, &self.name).await?;

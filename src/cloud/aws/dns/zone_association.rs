@@ -116,6 +116,10 @@ impl Kind for ZoneAssociation {
         self.remove_claim(aws, &name).await
     }
 
+    async fn restore(&self, aws: &Aws, _: &Self, job: &Job<'_>) -> Outcome {
+        self.release(aws, &job.mark.cluster).await
+    }
+
     async fn release(&self, aws: &Aws, _: &str) -> Outcome {
         let Some((name, _)) = describe(aws, &self.zone).await.or_absent()? else { return Ok(()) };
         self.remove_claim(aws, &name).await

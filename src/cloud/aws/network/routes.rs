@@ -155,6 +155,11 @@ impl Kind for Routes {
         self.remove_claim(aws).await
     }
 
+    async fn restore(&self, aws: &Aws, old: &Self, job: &Job<'_>) -> Outcome {
+        self.update(aws, old, job).await?;
+        self.remove_claim(aws).await
+    }
+
     async fn release(&self, aws: &Aws, _: &str) -> Outcome {
         self.remove_claim(aws).await
     }

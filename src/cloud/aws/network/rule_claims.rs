@@ -54,6 +54,19 @@ impl<'a> Claims<'a> {
         ec2::set_tags(aws, &self.rule, if is_borrowed { needed } else { mark.owner_tags(labels) }).await
     }
 
+    /// Takes the cluster's mark off a rule that goes back to kops. One with a `Name` had the cluster's name from kops too.
+    pub async fn hand_back(&self, aws: &Aws) -> Outcome {
+        if self.mark().is_none() {
+            return Ok(());
+        }
+        if self.owner_mark().is_none() || !self.tags.contains_key("Name") {
+            return self.withdraw(aws).await;
+        }
+        let mut keys = ownership_keys(&self.tags, self.cluster);
+        keys.retain(|key| key.starts_with("prov/"));
+        ec2::remove_tags(aws, &self.rule, keys).await
+    }
+
     /// Takes the cluster's mark off a rule that stays for others.
     pub async fn withdraw(&self, aws: &Aws) -> Outcome {
         let claim_key = sharing_tag(self.cluster);

@@ -296,6 +296,15 @@ impl Kind for Rules {
         revoke_where(aws, &self.group, |_, listed| listed.security_group_rule_id() == id).await.or_gone()
     }
 
+    async fn restore(&self, aws: &Aws, _: &Self, job: &Job<'_>) -> Outcome {
+        let cluster = &job.mark.cluster;
+        give_up(aws, &self.group, cluster, |rule, _| !self.rules.contains(rule)).await?;
+        for listed in read(aws, std::slice::from_ref(&self.group)).await? {
+            Claims::of(&listed, cluster).hand_back(aws).await?;
+        }
+        Ok(())
+    }
+
     async fn delete(&self, aws: &Aws, ownership: &Ownership) -> Outcome {
         let Some(ours) = ownership.mark() else { return Ok(()) };
         give_up(aws, &self.group, &ours.cluster, |_, mark| mark.cluster_id == ours.cluster_id).await

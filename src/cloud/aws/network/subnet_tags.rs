@@ -92,6 +92,10 @@ impl Kind for SubnetTags {
         ec2::set_tags(aws, &self.subnet, written).await
     }
 
+    async fn restore(&self, aws: &Aws, _: &Self, job: &Job<'_>) -> Outcome {
+        self.delete(aws, &Ownership::Marked(job.mark.clone())).await
+    }
+
     async fn delete(&self, aws: &Aws, ownership: &Ownership) -> Outcome {
         let (Some(mark), Some(tags)) = (ownership.mark(), current(aws, &self.subnet).await.or_absent()?) else {
             return Ok(());

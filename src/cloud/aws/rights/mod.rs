@@ -6,6 +6,7 @@ mod on_request;
 mod places;
 mod scopes;
 mod simulation;
+mod takeover;
 mod uses;
 
 use std::collections::BTreeSet;
@@ -114,7 +115,8 @@ impl Needs {
             // Whoever can write a bucket's policy can give anyone its files, and only strict drift has a use for that.
             grants.retain(|(action, _)| is_read(action) || !action.ends_with("BucketPolicy"));
         }
-        grants.extend(self.store_grants());
+        grants.extend(self.grants_in(self.store.as_ref()));
+        grants.extend(self.takeover_grants());
         if self.preflight {
             let reads = self.duties.iter().filter(|duty| duty.own().next().is_some());
             let reads = reads.flat_map(|duty| super::quotas::actions(duty.schema.kind));
@@ -125,8 +127,8 @@ impl Needs {
         grants
     }
 
-    fn store_grants(&self) -> Vec<Grant> {
-        let Some(StoreUse { bucket, read, written }) = &self.store else { return Vec::new() };
+    fn grants_in(&self, store: Option<&StoreUse>) -> Vec<Grant> {
+        let Some(StoreUse { bucket, read, written }) = store else { return Vec::new() };
         let objects = |keys: &[String]| Scope::on(keys.iter().map(|key| self.arn("s3", &format!("{bucket}/{key}"))));
         let writes = ["s3:PutObject", "s3:PutObjectAcl", "s3:DeleteObject"].map(|action| (action, objects(written)));
         // Without the right to list the whole bucket, S3 answers "denied" for a file that is not there.
@@ -161,7 +163,7 @@ impl Needs {
             duty.schema.field("folder").is_some() && !texts(duty.own(), "bucket").is_disjoint(&shared_buckets)
         };
         let files: Vec<&Duty> = self.duties.iter().filter(keeps_files_there).collect();
-        let reads = self.store.is_some() || !files.is_empty();
+        let reads = self.store.is_some() || self.takeover.is_some() || !files.is_empty();
         let writes = self.store.iter().any(|store| !store.written.is_empty())
             || files.iter().any(|duty| !duty.phases.is_empty());
 
