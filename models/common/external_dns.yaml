@@ -14,6 +14,9 @@ let:
     # With kops's owner id, it goes on managing the records that it made under kops.
     - --txt-owner-id=kops-${cluster.name}
     - {when: "${dns_zone_is_id}", item: "--zone-id-filter=${cluster.dnsZone}"}
+    # Under kops, the API's records had that owner too, so it would delete them.
+    - for_each: {name: "${kops ? [cluster.masterPublicName, cluster.masterInternalName] : []}"}
+      item: --exclude-domains=${name}
 
   external_dns:
     apiVersion: prov/v1

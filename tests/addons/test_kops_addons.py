@@ -172,6 +172,7 @@ class HardCases(KopsCluster):
         self.assertEqual(defaults_after("A later one."), ["kops-csi-1-21"])
         self.assertEqual(self.get("storageclass", "gp3")["parameters"], own["parameters"])
 
+    @all_cases
     def test_the_ipsec_key_stays_until_prov_is_given_another(self):
         def secret(key):
             return document("v1", "Secret", "cilium-ipsec-keys", data={"keys": base64.b64encode(key).decode()})
@@ -187,6 +188,7 @@ class HardCases(KopsCluster):
         self.assertEqual(key_after(b"4+ rotated", "A rotation."), b"4+ rotated")
         self.assertEqual(key_after(b"1+ stale", "Back again."), b"1+ stale")
 
+    @all_cases
     def test_calico_is_left_alone_while_a_policy_needs_the_old_release(self):
         text = self.store["addons/networking.projectcalico.org/k8s-1.25.yaml"]
         name = "adminnetworkpolicies.policy.networking.k8s.io"
@@ -202,6 +204,7 @@ class HardCases(KopsCluster):
         kubectl.kubectl("delete", name, "deny")
         self.assertEqual(self.reconcile(channel), {})
 
+    @all_cases
     def test_a_definition_that_is_not_there_yet_does_not_hide_kops_objects(self):
         self.apply_as_kops(as_addon(document("v1", "ConfigMap", "users-own", data={"old": "1"})))
         unknown = document("example.com/v1", "Widget", "one")

@@ -21,6 +21,7 @@ COLLECTIONS = (
     "/apis/apps/v1/namespaces/kube-system/replicasets",
     "/api/v1/namespaces/kube-system/pods",
     "/api/v1/namespaces/kube-system/configmaps",
+    "/api/v1/namespaces/kube-system/services",
 )
 # kops gives each control-plane node the first two. A node of prov's gets the first only together with the third.
 OLD_CONTROL_PLANE = f"node-role.kubernetes.io/control-plane,kops.k8s.io/kops-controller-pki,!{LABELLED}"
