@@ -1,6 +1,7 @@
 //! The dangerous changes of a plan.
 
 use super::{Action, Plan, Step};
+use crate::resource::compare::Change;
 use crate::resource::{Danger, Risk};
 use crate::value::field;
 
@@ -46,6 +47,20 @@ impl Plan {
         let changed: Vec<&String> = self.steps.iter().filter(needs_roll).map(|step| &step.id).collect();
         let groups = self.steps.iter().filter(|step| step.schema.runs_machines && step.found.is_some());
         let outdated = groups.filter(|step| changed.iter().any(|id| step.id == **id || step.depends_on.contains(id)));
-        outdated.map(|step| step.task.group().to_owned()).collect()
+        outdated.filter(|step| !self.only_follows_renaming(step)).map(|step| step.task.group().to_owned()).collect()
+    }
+
+    /// Whether a group launches what it did, although from a template that was made anew under another name.
+    pub fn only_follows_renaming(&self, group: &Step) -> bool {
+        let is_renamed = |step: &Step| {
+            let is_name = |change: &Change| change.field == "name";
+            step.action == Action::Replace && group.depends_on.contains(&step.id) && step.changes.iter().all(is_name)
+        };
+        if !group.schema.runs_machines || !self.steps.iter().any(is_renamed) {
+            return false;
+        }
+        // The new template's id is all that is not known yet.
+        let others: Vec<Change> = group.changes.iter().filter(|change| change.to.is_known()).cloned().collect();
+        (group.schema.risks)(&others, false).iter().all(|risk| risk.danger != Danger::Roll)
     }
 }

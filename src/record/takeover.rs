@@ -75,6 +75,8 @@ pub struct Takeover {
 pub struct Inherited {
     pub api_audiences: Vec<String>,
     pub jwks_uri: Option<String>,
+    /// What kops applied where the manifest is silent, by the field's path under `spec`.
+    pub settings: BTreeMap<String, Value>,
     /// The statements of kops's inline policy, by the role's name.
     pub statements: BTreeMap<String, Vec<Value>>,
     /// The names that kops gave, by the names that the models use.

@@ -17,6 +17,7 @@ const FIXTURES: [&str; format::FORMAT_VERSION as usize] = [
     include_str!("../../tests/fixtures/cluster-v2.json"),
     include_str!("../../tests/fixtures/cluster-v3.json"),
     include_str!("../../tests/fixtures/cluster-v4.json"),
+    include_str!("../../tests/fixtures/cluster-v5.json"),
 ];
 
 fn decode(json: &Json) -> Result<ClusterRecord, String> {
@@ -59,6 +60,7 @@ fn the_newest_fixture_has_every_field() {
         secrets,
         imports,
         plugins,
+        takeover,
     } = intent;
     let Progress {
         locators,
@@ -87,14 +89,15 @@ fn the_newest_fixture_has_every_field() {
             checksums,
             secrets,
             imports,
-            plugins
+            plugins,
+            takeover
         ]),
         json!([locators, applied, left_alone, outputs, pins, revisions, retired, roll, failed_roll, exports, kinds]),
         json!([receipts, last_applied, overrides, hands_off, declared_by]),
     ];
     let fields: Vec<&Json> = groups.iter().flat_map(|group| group.as_array().unwrap()).collect();
     assert!(fields.iter().all(|field| !crate::value::Value::from((*field).clone()).is_empty()), "{fields:?}");
-    assert_eq!((FIXTURES.len(), fields.len()), (4, 31));
+    assert_eq!((FIXTURES.len(), fields.len()), (5, 32));
 }
 
 #[test]
@@ -106,7 +109,7 @@ fn a_newer_record_is_not_called_damaged() {
         json["somethingNew"] = true.into();
         decode(&json).unwrap_err()
     };
-    for error in [with(5, "9.0.0"), with(3, "9.0.0")] {
+    for error in [with(6, "9.0.0"), with(3, "9.0.0")] {
         assert!(error.contains("upgrade prov: 9.0.0 wrote it") && !error.contains("damaged"), "{error}");
     }
     assert!(with(3, "0.0.1").contains("the-file is damaged: unknown field `somethingNew`"));

@@ -65,7 +65,7 @@ pub use manifest::{
 pub use network::*;
 pub use node::*;
 pub use pod_network::*;
-pub use resolve::{check_cluster_name, resolve, resolve_with};
+pub use resolve::{DEFAULT_CILIUM_VERSION, check_cluster_name, resolve, resolve_with};
 pub use runtime::*;
 pub use scaling::*;
 use serde_json::json;

@@ -22,6 +22,7 @@ mod layers;
 mod locks;
 mod manifests;
 mod manual;
+mod migrate;
 mod options;
 mod phases;
 mod pipelines;

@@ -187,7 +187,7 @@ fn roll(changes: &[Change], is_new: bool, reaches_machines: impl Fn(&Change) -> 
 }
 
 pub fn of_template(changes: &[Change], is_new: bool) -> Vec<Risk> {
-    let mut risks = roll(changes, is_new, |change| change.field != "tags");
+    let mut risks = roll(changes, is_new, |change| !["name", "tags"].contains(&change.field.as_str()));
     for change in changes.iter().filter(|_| !is_new) {
         risks.extend(match change.field.as_str() {
             "instance_profile" => Some(Danger::WiderRights.because(format!("machines get the profile {}", change.to))),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::blueprint::{self, Blueprint};
 use super::draft::Draft;
 use super::settings::Settings;
-use super::{denied_defaults, drift_exceptions, imports, stack};
+use super::{denied_defaults, drift_exceptions, imports, inherited, stack};
 use crate::cloud::Platform;
 use crate::diag::{Diagnostic, Diagnostics, Span};
 use crate::graph::TaskGraph;
@@ -55,7 +55,10 @@ impl Configuration {
         manifests: &[Manifest],
         customization: &Customization,
     ) -> Result<(Self, Intent), Diagnostics> {
-        let (manifests, awaited) = imports::bind(draft.name(), &draft.intent, manifests)?;
+        let (mut manifests, awaited) = imports::bind(draft.name(), &draft.intent, manifests)?;
+        if let Some(takeover) = &draft.intent.takeover {
+            inherited::lay_under(&mut manifests, takeover);
+        }
         let mut warnings = Diagnostics::default();
         let Blueprint { intent, spec, resolved, settings, platform, catalog, models, inputs, lifecycles, digest } =
             match manifests.iter().find(|manifest| manifest.kind == ManifestKind::Stack) {

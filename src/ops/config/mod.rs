@@ -11,6 +11,7 @@ mod drift_exceptions;
 pub mod edits;
 mod features;
 pub mod imports;
+mod inherited;
 mod plugins;
 mod settings;
 mod stack;

@@ -27,6 +27,11 @@ impl Preview {
         let applied = Applied::load(run).await;
         let mut plan = run.plan().clone();
         let earlier = applied.explain_causes(run, &mut plan);
+        // The takeover itself is the cause, and neither the manifest nor drift.
+        for step in plan.steps.iter_mut().filter(|_| run.options().migrates) {
+            step.cause = None;
+            step.causes.clear();
+        }
 
         let mut sensitive = Sensitive::default();
         let resolved = Value::from(configuration.resolved.clone());

@@ -24,6 +24,9 @@ pub(super) fn of_steps(run: &Run<'_>, preview: &Preview) -> Vec<Vec<Risk>> {
         if preview.is_cluster && (is_boot_file(step) || (step.action == Action::Replace && is_folded())) {
             risks.retain(|risk| !is_loss(risk));
         }
+        if preview.plan.only_follows_renaming(step) {
+            risks.retain(|risk| risk.danger != Danger::Roll);
+        }
         if let Some(addon) = preview.addons.get(&position).filter(|_| step.action.writes()) {
             risks = Vec::from_iter(of_addon(step, addon));
         }

@@ -194,6 +194,12 @@ pub fn note_left(takeover: &mut Takeover, run: &Run<'_>, dhcp_options: &[String]
     takeover
         .left
         .insert(format!("kops's state store {}, which holds the cluster's keys and etcd's backups", takeover.source));
+    let has_account_roles = run.plan().steps.iter().any(|step| step.task.name() == "service_account_role");
+    if has_account_roles && run.options().updates(Phase::Iam) {
+        takeover
+            .left
+            .insert("the IAM roles of service accounts that the plan lacks, such as dns-controller's".to_owned());
+    }
     let has_records = run.plan().steps.iter().any(|step| step.schema.kind == "aws.dns_record");
     if has_records && run.options().updates(Phase::Cluster) {
         let cluster = run.record().name();

@@ -9,8 +9,18 @@ use crate::spec::Spec;
 use crate::value::{Value, field};
 
 /// The fields that must have the value of kops's completed spec, if that has one.
-const KEPT: [&str; 6] =
-    ["kubernetesVersion", "podCIDR", "serviceClusterIPRange", "masterPublicName", "topology.dns.type", "networkID"];
+const KEPT: [&str; 8] = [
+    "kubernetesVersion",
+    "podCIDR",
+    "serviceClusterIPRange",
+    "masterPublicName",
+    "topology.dns.type",
+    "networkID",
+    "networking.cilium.version",
+    "networking.cilium.ipam",
+];
+
+const QUOTA: &str = "ETCD_QUOTA_BACKEND_BYTES";
 
 /// What no manifest can repair. It needs none, so that it comes before a manifest's own errors.
 pub fn check_cluster(source: &KopsSource<'_>) -> Result<(), Diagnostic> {
@@ -66,6 +76,9 @@ impl Comparison<'_> {
             let is_on = |value: &Value| if let Value::Bool(is_on) = value { *is_on } else { default };
             self.same(path, &is_on(&self.source.setting(path)).to_string(), &is_on(self.own(path)).to_string());
         }
+        if let Some(domain) = self.source.setting("clusterDNSDomain").as_str() {
+            self.same("clusterDNSDomain", domain, "cluster.local");
+        }
         if let Some(address) = self.source.setting("kubeDNS.serverIP").as_str() {
             self.same("kubeDNS.serverIP", address, &self.own("dnsAddress").to_string());
         }
@@ -98,7 +111,18 @@ impl Comparison<'_> {
             format!("[{}]", Vec::from_iter(members).join(", "))
         };
         let own = members(self.own("etcdClusters"));
-        self.same("etcdClusters", &members(&self.source.setting("etcdClusters")), &own);
+        let running = self.source.setting("etcdClusters");
+        self.same("etcdClusters", &members(&running), &own);
+
+        let mut variables = running.items().iter().flat_map(|etcd| etcd.at("manager").at("env").items());
+        if variables.any(|variable| variable.at("name").as_str() == Some(QUOTA)) {
+            let message = format!("kops's etcd has {QUOTA}, and prov's takes no more writes once it holds 2 GiB");
+            self.refuse(
+                "etcdClusters",
+                message,
+                "if the data fits with room to spare, remove the variable with kops first",
+            );
+        }
     }
 
     fn groups(&mut self, spec: &Spec) {

@@ -2,6 +2,7 @@
 //!
 //! Nothing here writes. `workflow/migrate` takes the steps.
 
+pub mod addons;
 pub mod estate;
 pub mod fit;
 mod keys;

@@ -104,6 +104,8 @@ fn carried(run: &Run<'_>, source: &KopsSource<'_>) -> Vec<String> {
     {
         carried.push(format!("{path}: {value}"));
     }
+    let unwritten = run.desired().draft.intent.takeover.iter().flat_map(|takeover| &takeover.inherited.settings);
+    carried.extend(unwritten.map(|(path, value)| format!("{path}: {value}, unless the manifest says otherwise")));
     let outputs = &run.plan().outputs;
     let published = run.desired().configuration.evaluate("outputs", |task, name| outputs.known(task, name));
     carried.extend(
@@ -117,8 +119,8 @@ fn differences(spec: &Spec, source: &KopsSource<'_>, takeover: &Takeover) -> Vec
         "Instances boot with prov's agent and kubeadm. Where the manifest is silent, the kubelet, containerd and the \
          control plane have prov's defaults, not kops's."
             .to_owned(),
-        "Addons that both tools have are updated in place to prov's releases. kops-controller goes. Other addons run \
-         on, and nothing updates them."
+        "Addons that both tools have are updated in place to the releases in the plan, which restarts their pods. \
+         kops-controller goes. Other addons run on, and nothing updates them."
             .to_owned(),
         "kops's static tokens, which the API server does not accept, and etcd-manager's CAs are not carried over."
             .to_owned(),
@@ -138,6 +140,9 @@ fn differences(spec: &Spec, source: &KopsSource<'_>, takeover: &Takeover) -> Vec
              are, unless the manifest has `externalDns`."
                 .into(),
         );
+    }
+    if source.setting("certManager.enabled") == true.into() {
+        differences.push("cert-manager stays as kops installed it, and is yours to upgrade.".into());
     }
     if source.setting("kubeProxy.enabled") != false.into() {
         differences

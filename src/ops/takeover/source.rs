@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::ops::kops_store::{CLUSTER_FILE, KopsCluster, KopsStore};
 use crate::record::Inherited;
+use crate::spec::DEFAULT_CILIUM_VERSION;
 use crate::value::Value;
 use crate::yaml::{self, Node};
 
@@ -49,6 +50,11 @@ impl<'a> KopsSource<'a> {
         path.split('.').try_fold(&self.completed, Node::get).map(Node::to_value).unwrap_or_default()
     }
 
+    /// A YAML file in the cluster's folder.
+    pub(super) async fn document(&self, file: &str) -> Result<Option<Value>, Diagnostics> {
+        Ok(document(self.store, &self.key(file)).await?.map(|root| root.to_value()))
+    }
+
     /// What each group's instances boot with, with the file's address. A group that is not applied yet has none.
     pub(super) async fn boot_configurations(&self) -> Result<Vec<(String, Value)>, Diagnostics> {
         let mut configurations = Vec::new();
@@ -64,11 +70,38 @@ impl<'a> KopsSource<'a> {
         Ok(configurations)
     }
 
-    /// The settings of tokens, which every phase can read.
-    pub fn carry_identity(&self, inherited: &mut Inherited) {
+    /// The settings that the completed spec tells, which every phase can read.
+    pub fn carry_settings(&self, inherited: &mut Inherited) {
         let audiences = self.setting("kubeAPIServer.apiAudiences");
         inherited.api_audiences = audiences.items().iter().map(Value::to_string).collect();
         inherited.jwks_uri = self.setting("kubeAPIServer.serviceAccountJWKSURI").as_str().map(str::to_owned);
+        inherited.settings = self.unwritten_settings();
+    }
+
+    /// Where prov's default is another than kops's, and running pods depend on the value.
+    fn unwritten_settings(&self) -> BTreeMap<String, Value> {
+        let mut settings = BTreeMap::new();
+        let mut keep = |path: &str, value: Value| settings.insert(path.to_owned(), value);
+        // These two are in no spec, only in kops's template. The cluster's IP pool keeps the mode that it was made with.
+        if self.setting("networking.calico").as_map().is_some() {
+            let is_vxlan = self.setting("networking.calico.encapsulationMode").as_str() == Some("vxlan");
+            keep(
+                if is_vxlan { "networking.calico.vxlanMode" } else { "networking.calico.ipipMode" },
+                "CrossSubnet".into(),
+            );
+            keep("networking.calico.awsSrcDstCheck", "Disable".into());
+        }
+        // A cluster that has prov's own release of Cilium goes on following prov's.
+        for path in ["networking.cilium.version", "networking.kindnet.version"] {
+            if let Some(version) = self.setting(path).as_str().filter(|version| *version != DEFAULT_CILIUM_VERSION) {
+                keep(path, version.into());
+            }
+        }
+        // prov's cert-manager is in another namespace, and two would compete. kops's runs on, and serves prov's webhooks.
+        if self.setting("certManager.enabled") == true.into() {
+            keep("certManager.managed", false.into());
+        }
+        settings
     }
 
     /// The image that each etcd cluster runs, as etcd-manager's pod names it.

@@ -34,6 +34,8 @@ pub(super) use clouds::narrow;
 pub(super) use gce::region_of as gce_region_of;
 use report::Report;
 
+pub use pod_network::DEFAULT_CILIUM_VERSION;
+
 use super::decode::{decode, schema_of};
 use super::{
     Allocations, ClusterSpec, Defaults, GroupSpec, KopsDefault, Manifest, ManifestKind, Spec, SshCredentialSpec,

@@ -12,7 +12,7 @@ use crate::ops::config::{Desired, Draft, stored_spec};
 use crate::ops::failure::Failure;
 use crate::ops::kops_store::KopsStore;
 use crate::ops::run::Run;
-use crate::ops::takeover::{KopsKeys, KopsSource, Outline, estate, fit, obstacles};
+use crate::ops::takeover::{KopsKeys, KopsSource, Outline, addons, estate, fit, obstacles};
 use crate::ops::workflow::frontend::MigrationFrontend;
 use crate::record::{Takeover, TakeoverStep};
 use crate::resource::Phase;
@@ -53,7 +53,7 @@ async fn draft(store: &Store, source: &KopsSource<'_>, given: &[Manifest]) -> Re
     let all = draft.manifests()?;
     draft.assume_secrets(&all);
     let new = || Takeover { source: source.path(""), was_imported: is_stored, ..Takeover::default() };
-    source.carry_identity(&mut draft.intent.takeover.get_or_insert_with(new).inherited);
+    source.carry_settings(&mut draft.intent.takeover.get_or_insert_with(new).inherited);
     Ok(draft)
 }
 
@@ -92,8 +92,18 @@ impl<'a, F: MigrationFrontend> Migration<'a, F> {
             draft.intent.secrets.extend(keys.names(Sort::Secret));
             draft.pending_keys.clone_from(&keys.0);
         }
-        let Some(mut desired) = obstacles.keep(Desired::new(draft, &options)) else { return Err(obstacles.into()) };
+        let Some(mut desired) = obstacles.keep(Desired::new(draft, &options)) else {
+            let help = format!(
+                "save the manifests with `prov import cluster {} --from {} --dry-run`, correct them, and give them with -f",
+                self.roller.name, takeover.source
+            );
+            obstacles.push(Diagnostic::error("the cluster cannot be taken over with these manifests").help(help));
+            return Err(obstacles.into());
+        };
         obstacles.append(fit::check(source, &desired.configuration, &store.location));
+        if is_for_cluster && kops_runs {
+            obstacles.append(addons::check(source, &desired.configuration).await?);
+        }
 
         // The models need the names and the policies that kops has used, so the first plan serves only to read them.
         if let Some(spec) = &desired.configuration.spec {

@@ -76,6 +76,7 @@ impl<'a, F: MigrationFrontend> Migration<'a, F> {
         }
         awaited.check().map_err(Failure::Lifecycle)?;
         self.frontend.review(whole).await?;
+        self.frontend.warn(obstacles);
         self.frontend.foretold(outline)?;
         steps::check(self.frontend, whole).await
     }

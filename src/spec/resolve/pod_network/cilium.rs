@@ -10,7 +10,7 @@ use crate::spec::{
 };
 
 /// kops's default.
-const DEFAULT_VERSION: &str = "v1.18.12";
+pub const DEFAULT_VERSION: &str = "v1.18.12";
 /// Each minor release with its last patch. `models/common/pod_network_checksums.yaml` pins every chart up to that.
 const PINNED: [(u32, u32); 3] = [(18, 12), (19, 6), (20, 0)];
 /// Older charts do not know the values that the models give.

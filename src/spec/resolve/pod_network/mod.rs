@@ -7,6 +7,8 @@ mod calico;
 mod cilium;
 mod kindnet;
 
+pub use cilium::DEFAULT_VERSION as DEFAULT_CILIUM_VERSION;
+
 use super::report::Report;
 use crate::spec::components::is_quantity;
 use crate::spec::{ClusterSpec, Enabled, GroupSpec};
