@@ -26,6 +26,7 @@ from moto.ec2.utils import parse_user_data
 from moto.elbv2.models import ELBv2Backend, FakeLoadBalancer
 from moto.elbv2.responses import ELBV2Response
 from moto.iam.responses import IamResponse
+from moto.route53.models import Route53Backend
 from moto.s3.models import s3_backends
 from moto.s3.responses import S3Response
 
@@ -248,6 +249,20 @@ def cache_lookups() -> None:
     responses.method_names_from_class = functools.cache(utils.method_names_from_class)  # type: ignore[attr-defined]
 
 
+change_records = Route53Backend.change_resource_record_sets
+
+
+def change_present_records(self: Route53Backend, zone_id: str, changes: list[dict[str, Any]]) -> None:
+    """moto refuses a CREATE that repeats an earlier one, even if that record has been deleted since."""
+    zone = self.get_hosted_zone(zone_id)
+    present = {(record.name.rstrip("."), record.type) for record in zone.rrsets}
+    for change in changes:
+        record = change["ResourceRecordSet"]
+        while change in zone.rr_changes and (record["Name"].rstrip("."), record["Type"]) not in present:
+            zone.rr_changes.remove(change)
+    change_records(self, zone_id, changes)
+
+
 def apply() -> None:
     cache_lookups()
     remember_settings()
@@ -260,6 +275,7 @@ def apply() -> None:
     ELBv2Backend.set_subnets = set_subnets  # type: ignore[assignment,method-assign]
     FakeLoadBalancer.availability_zones = property(zones_with_addresses)  # type: ignore[assignment,method-assign]
     NetworkInterface.__init__ = make_interface_with_free_address  # type: ignore[assignment,method-assign]
+    Route53Backend.change_resource_record_sets = change_present_records  # type: ignore[assignment,method-assign]
     TagBackend.create_tags = create_tags  # type: ignore[assignment,method-assign]
     AutoScalingResponse.describe_warm_pool = describe_warm_pool  # type: ignore[assignment,method-assign]
     FakeAutoScalingGroup.replace_autoscaling_group_instances = launch_or_fail  # type: ignore[assignment,method-assign]

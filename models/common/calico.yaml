@@ -54,9 +54,7 @@ let:
     livenessProbe: {exec: {command: [/bin/calico-node, -felix-live]}}
     readinessProbe: {exec: {command: [/bin/calico-node, -felix-ready]}}
 
-  # kops's IP pool stays, and by default it does not wrap packets within a subnet. EC2's check would drop those.
-  calico_source_check: "${calico.awsSrcDstCheck or (kops ? 'Disable' : null)}"
-  calico_calls_ec2: ${calico != null and calico_source_check in ['Disable', 'Enable']}
+  calico_calls_ec2: ${calico != null and calico.awsSrcDstCheck in ['Disable', 'Enable']}
   calico_env:
     - {name: CALICO_IPV4POOL_CIDR, value: "${cluster.podCIDR}"}
     # A control-plane machine may have two interfaces.
@@ -68,7 +66,7 @@ let:
   calico_variables:
     CALICO_IPV4POOL_IPIP: "${calico.ipipMode == 'Always' ? null : calico.ipipMode}"
     CALICO_IPV4POOL_VXLAN: "${calico_uses_vxlan ? calico.vxlanMode : null}"
-    FELIX_AWSSRCDSTCHECK: ${calico_source_check}
+    FELIX_AWSSRCDSTCHECK: ${calico.awsSrcDstCheck}
     FELIX_BPFENABLED: ${calico.bpfEnabled or null}
     FELIX_BPFEXTERNALSERVICEMODE: ${calico.bpfExternalServiceMode}
     FELIX_BPFKUBEPROXYIPTABLESCLEANUPENABLED: ${calico.bpfKubeProxyIptablesCleanupEnabled}

@@ -9,7 +9,7 @@ let:
     node-problem-detector: "${cluster.nodeProblemDetector ? [problem_detector] : []}"
     external-dns: "${cluster.externalDns ? [external_dns] : []}"
     nvidia-device-plugin: "${gpu_groups or nvidia.enabled ? gpu_documents : []}"
-    cert-manager: "${cluster.certManager and get(cluster.certManager, 'managed', not keeps_kops_cert_manager) ? [cert_manager] : []}"
+    cert-manager: "${cluster.certManager and get(cluster.certManager, 'managed', true) ? [cert_manager] : []}"
 
   # What a pod needs to reach the cloud, by addon: its container's variables, more of its container, and more of its spec.
   proxy_env: "${[{'name': name, 'value': proxy_variables[name]} for name in proxy_variables]}"
@@ -75,8 +75,6 @@ let:
 
   cert_manager_path: cert-manager/cert-manager/releases/download/v1.21.1/cert-manager.yaml
   cert_manager_access: ${get(pod_access, 'cert-manager', plain_access)}
-  # kops's is in another namespace and some releases behind, so it is replaced only on request, or for prov's IAM role.
-  keeps_kops_cert_manager: ${get(kops, 'hasCertManager', false) and not get(cluster.certManager, 'hostedZoneIDs', [])}
   # Under kops, the Secrets of ClusterIssuers are in kube-system.
   cert_manager_flags: >-
     ${(kops ? {'cluster-resource-namespace': 'kube-system'} : {})

@@ -23,6 +23,8 @@ pub struct Expected<'a> {
 pub struct Troubles {
     pub etcd: Vec<String>,
     pub roll: Vec<String>,
+    /// The names of those that would keep a new control plane from starting.
+    pub webhooks: Vec<String>,
 }
 
 /// It fails if the API does not answer.
@@ -32,6 +34,7 @@ pub async fn troubles(client: &kube::Client, expected: &Expected<'_>) -> Result<
     let all = ListParams::default();
     let (nodes, pods) = futures::try_join!(nodes.list(&all), pods.list(&all)).map_err(|error| cause(&error))?;
     let mut troubles = judge(expected, &nodes.items, &pods.items);
+    troubles.webhooks = super::webhooks::of_system_pods(client).await.map_err(|error| cause(&error))?;
 
     let check = kube::core::Request::new("/readyz").get("etcd", &GetParams::default());
     if let Err(error) = client.request_text(check.map_err(|error| error.to_string())?).await {

@@ -6,3 +6,4 @@ pub mod kops;
 pub mod kubeconfig;
 pub mod nodes;
 pub mod smoke;
+mod webhooks;

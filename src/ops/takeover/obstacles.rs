@@ -8,7 +8,7 @@ use crate::k8s::kops::Troubles;
 use crate::names::{count, listing};
 use crate::ops::run::Run;
 use crate::plan::{Action, Step};
-use crate::record::Takeover;
+use crate::record::{Leftover, Takeover};
 use crate::resource::{Found, Phase};
 use crate::spec::Spec;
 use crate::value::field;
@@ -109,6 +109,25 @@ pub fn in_volumes(run: &Run<'_>, spec: &Spec, takeover: &Takeover, is_running: b
     obstacles
 }
 
+/// An abort deletes prov's copy of the data, so kops's must still be there. So must what its instances start from.
+pub fn to_abort(run: &Run<'_>, takeover: &Takeover) -> Diagnostics {
+    let mut obstacles = Diagnostics::default();
+    if takeover.stopped_kops_at.is_none() || !run.options().phases.contains(&Phase::Cluster) {
+        return obstacles;
+    }
+    let is_needed = |leftover: &&Leftover| leftover.holds_data || leftover.label.starts_with("aws.launch_template ");
+    for Leftover { label, name, .. } in takeover.leftovers.iter().filter(is_needed) {
+        if !run.inventory().resources.iter().any(|found| found.is_alive() && found.label() == *label) {
+            let message =
+                format!("kops cannot have the cluster back: {label} ({name}) is gone, or has lost the cluster's tag");
+            obstacles.push(
+                Diagnostic::error(message).help("restore the tag; or keep the cluster with prov, and use --finish"),
+            );
+        }
+    }
+    obstacles
+}
+
 /// The ids of kops's instances in the control plane's groups that are not on their way out.
 pub fn control_plane_instances(census: &Census, spec: &Spec) -> Vec<String> {
     let groups = estate::control_plane_groups(spec);
@@ -141,10 +160,17 @@ pub fn in_groups(census: &Census, spec: &Spec, has_begun: bool) -> Diagnostics {
 pub fn in_cluster(troubles: Result<Troubles, String>) -> Diagnostics {
     let mut obstacles = Diagnostics::default();
     match troubles {
-        Ok(Troubles { etcd, roll }) => {
+        Ok(Troubles { etcd, roll, webhooks }) => {
             etcd.iter().for_each(|trouble| obstacles.push(unhealthy(trouble)));
             if !roll.is_empty() {
                 obstacles.push(mid_roll(roll));
+            }
+            for webhook in webhooks {
+                let message = format!(
+                    "the webhook {webhook} must admit the pods of kube-system, and no new control-plane node could reach it before its pod network is admitted"
+                );
+                let help = "leave kube-system out of its `namespaceSelector`, or give it `failurePolicy: Ignore` until the migration is over";
+                obstacles.push(Diagnostic::error(message).help(help));
             }
         }
         Err(cause) => obstacles.push(

@@ -124,3 +124,13 @@ fn a_second_state_store_cannot_take_what_the_first_has_adopted() {
     kops.migrate("--phase iam,network --yes").exits(0);
     kops.migrate("--state elsewhere --yes").exits(1).says("use the --state that they were made with").writes_nothing();
 }
+
+#[test]
+fn an_abort_is_refused_once_kopss_copy_of_the_data_is_gone() {
+    let Some(kops) = Kops::replay("default") else { return };
+    kops.migrate("--until control-plane --yes").exits(0);
+    let volume =
+        kops.world.all("Volumes").into_iter().find(|volume| tag(volume, "k8s.io/etcd/main").is_some()).unwrap();
+    kops.world.aws("ec2.delete_volume", json!({"VolumeId": volume["VolumeId"]}));
+    kops.migrate("--abort --yes").exits(1).says("kops cannot have the cluster back").writes_nothing();
+}

@@ -104,7 +104,9 @@ impl Kops {
     /// The world's portrait, and what that leaves out: the roles' policies, the groups' hooks, the event rules, the queues,
     /// and whose the instances are.
     pub fn portrait(&self) -> Vec<String> {
-        let mut lines = self.world.portrait();
+        let chance_range = regex_lite::Regex::new("[0-9a-f:]+::/56").unwrap();
+        let mut lines: Vec<String> =
+            self.world.portrait().iter().map(|line| chance_range.replace_all(line, "RANGE").into()).collect();
         for role in self.world.all("Roles") {
             let name = &role["RoleName"];
             for policy in items(&self.world.aws("iam.list_role_policies", json!({"RoleName": name}))["PolicyNames"]) {

@@ -15,6 +15,8 @@ fn is_taken_over_and_deleted(recording: &str) {
     let empty = world.inventory();
     let kops = Kops::replay_in(world, recording);
     let (identity, store, volumes) = (kops.identity(), kops.store(), kops.world.all("Volumes"));
+    let dhcp_options =
+        text(&kops.world.all("Vpcs").into_iter().find(|vpc| vpc["IsDefault"] == false).unwrap()["DhcpOptionsId"]);
     let old_instances: Vec<Json> = kops.instances().iter().map(|instance| instance["InstanceId"].clone()).collect();
 
     let preview = kops.migrate("-vvv").exits(0).writes_nothing().says("The API is away in the step `control-plane`");
@@ -61,13 +63,8 @@ fn is_taken_over_and_deleted(recording: &str) {
     );
 
     let deleted = kops.prov("delete cluster", "--yes --max-task-duration 30s").exits(0);
-    let dhcp = items(&kops.world.aws("ec2.describe_dhcp_options", json!({}))["DhcpOptions"]);
-    let dhcp = dhcp
-        .iter()
-        .filter(|options| tag(options, "KubernetesCluster").is_some())
-        .map(|options| text(&options["DhcpOptionsId"]));
     let left = kops.world.inventory().into_iter().filter(|line| !empty.contains(line));
-    let left: Vec<String> = left.map(|line| line.split_once(' ').unwrap().1.to_owned()).chain(dhcp).collect();
+    let left: Vec<String> = left.map(|line| line.split_once(' ').unwrap().1.to_owned()).chain([dhcp_options]).collect();
     assert_eq!(left.len(), volumes.len() + 2, "{left:?}");
     for id in left {
         assert!(deleted.stderr.contains(&id) && preview.stdout.contains(&id), "{id} was not announced");

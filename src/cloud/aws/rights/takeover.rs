@@ -20,7 +20,7 @@ impl Needs {
             let arn = |role: &str| {
                 let name = format!("{role}-{}", self.cluster.replace('.', "-"));
                 let start = &name[..name.floor_char_boundary(NAME_BEFORE_HASH)];
-                self.arn("elasticloadbalancing", &format!("listener/net/{start}-??????/*"))
+                self.arn("elasticloadbalancing", &format!("listener/*/{start}-*/*/*"))
             };
             let scope = Scope::on(["api", "bastion"].map(arn)).unwrap_or_default();
             let actions = [

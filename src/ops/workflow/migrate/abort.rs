@@ -9,7 +9,7 @@ use crate::ops::config::{Desired, Draft};
 use crate::ops::failure::Failure;
 use crate::ops::options::RunOptions;
 use crate::ops::run::Run;
-use crate::ops::takeover::{Outline, estate};
+use crate::ops::takeover::{Outline, estate, obstacles};
 use crate::ops::workflow::delete::{self, Deletion};
 use crate::ops::workflow::frontend::MigrationFrontend;
 use crate::ops::workflow::steps;
@@ -33,7 +33,9 @@ impl<F: MigrationFrontend> Migration<'_, F> {
         draft.intent.takeover = Some(takeover.clone());
         draft.gather(None).await?;
         let run = steps::plan(self.frontend, store, Desired::new(draft, &options)?, &options).await?;
-        self.frontend.foretold(&Outline::of_abort(&run, &takeover, &census(&run).await?))?;
+        let mut obstacles = obstacles::to_abort(&run, &takeover);
+        self.frontend.foretold(&Outline::of_abort(&run, &takeover, &census(&run).await?).with_obstacles(&obstacles))?;
+        obstacles.check()?;
         steps::check(self.frontend, &run).await?;
         if !options.applying {
             return Ok(Migrated::Previewed);
