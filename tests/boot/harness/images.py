@@ -92,6 +92,8 @@ def images() -> dict[str, Image]:
     # This is Debian's 3.5, under the tags that the two releases of kubeadm name.
     etcd = Image([layer("libc", libc), programs(RUNTIME / "usr/bin", "etcd", "etcdctl", "etcdutl")])
     found = {"etcd:3.5.26-0": etcd, "etcd:3.6.5-0": etcd, "pause:3.10": pause, "pause:3.10.1": pause}
+    # This is the tag that kops names.
+    found["etcd:v3.6.12"] = etcd
     # These are CoreDNS 1.8.4 and Debian's busybox.
     coredns = [*pause.layers, programs(CONDA / "bin", "coredns"), layer("start-coredns", start_coredns)]
     found |= {f"coredns/coredns:{tag}": Image(coredns, ["/start-coredns"]) for tag in ("v1.12.0", "v1.12.1")}

@@ -93,9 +93,19 @@ class Machine:
             self._show_volume(volume_id)
 
     def _show_volume(self, volume_id: str) -> None:
-        devices, name = Path(f"/proc/{self._pid}/root/dev"), f"nvme{list(self.loops).index(volume_id) + 1}n1"
+        devices, name = Path(f"/proc/{self._pid}/root/dev"), f"nvme{list(self._disk_names).index(volume_id) + 1}n1"
         os.mknod(devices / name, stat.S_IFBLK | 0o660, os.fstat(self.loops[volume_id]).st_rdev)
         (devices / "disk/by-id" / self._disk_names[volume_id]).symlink_to(f"../../{name}")
+
+    def unplug_volume(self, volume_id: str) -> None:
+        if volume_id in self.loops:
+            link = Path(f"/proc/{self._pid}/root/dev/disk/by-id", self._disk_names[volume_id])
+            (link.parent / link.readlink()).unlink()
+            link.unlink()
+            volumes.close_loop(self.loops.pop(volume_id))
+
+    def has_power(self) -> bool:
+        return bool(self.addresses)
 
     def run(self, shell_text: str, check: bool = True, timeout: float = 60) -> str:
         """Runs bash as root and returns its output. With check=False, its error output is included."""
@@ -155,8 +165,6 @@ class Machine:
     def power_off(self) -> None:
         self._halt()
         while self.loops:
-            _, device = self.loops.popitem()
-            volumes.make_writable(device)
-            os.close(device)
+            volumes.close_loop(self.loops.popitem()[1])
         if self._folder.exists():
             shutil.rmtree(self._folder)

@@ -38,6 +38,8 @@ class Site(Ground):
         self._clients: dict[str, Any] = {}
         self._lock = threading.RLock()
         self._end_following: Callable[[], None] = lambda: None
+        # These keep their power after they are terminated, until the test destroys them.
+        self.slow_to_end: set[str] = set()
 
     def _start_cloud(self, stack: ExitStack) -> Callable[[Request], Response]:
         self.endpoint, self.loopback_endpoint = stack.enter_context(emulator(network.SERVICES, self._after_ec2_call))
@@ -96,10 +98,14 @@ class Site(Ground):
     def _match_instances(self) -> None:
         found = self._describe(Filters=[{"Name": "instance-state-name", "Values": ["running"]}])
         running = {instance["InstanceId"] for instance in found}
-        for instance_id in self.machines.keys() - running:
+        for instance_id in self.machines.keys() - running - self.slow_to_end:
             self.machines[instance_id].destroy()
-        for instance_id in running - self.machines.keys():
-            self.boot(instance_id)
+        for instance in found:
+            if instance["InstanceId"] not in self.machines and self._can_boot(instance):
+                self.boot(instance["InstanceId"])
+
+    def _can_boot(self, instance: dict[str, Any]) -> bool:
+        return True
 
     def wipe(self, volume_id: str) -> None:
         if any(volume_id in machine.loops for machine in self.machines.values()):
@@ -139,6 +145,8 @@ class Site(Ground):
             elif call["Action"] == "AttachVolume":
                 (volume,) = ec2.describe_volumes(VolumeIds=[call["VolumeId"]])["Volumes"]
                 machine.plug_volume(volume["VolumeId"], self.workdir / "volumes" / volume["VolumeId"], volume["Size"])
+            elif call["Action"] == "DetachVolume":
+                machine.unplug_volume(call["VolumeId"])
 
     def _terminate(self, instance_id: str) -> None:
         if self.machines.pop(instance_id, None) is None:

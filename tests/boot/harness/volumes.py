@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import hashlib
 import os
 import struct
 from pathlib import Path
@@ -14,6 +15,7 @@ LO_FLAGS_AUTOCLEAR = 4
 LOOP_CONFIG = struct.Struct("I56xI240x")
 # From linux/fs.h.
 BLKROSET = 0x125D
+BLOCK_BYTES = 1 << 20
 
 
 def make_writable(device: int) -> None:
@@ -39,6 +41,30 @@ def open_loop(file: Path, gibibytes: int) -> int:
                     raise
 
 
+def close_loop(device: int) -> None:
+    os.fsync(device)
+    make_writable(device)
+    os.close(device)
+
+
 def grow(device: int, file: Path, gibibytes: int) -> None:
     os.truncate(file, gibibytes << 30)
     fcntl.ioctl(device, LOOP_SET_CAPACITY)
+
+
+def digest(file: Path) -> str:
+    """Of every byte, without reading the holes."""
+    total, offset = hashlib.sha256(), 0
+    with file.open("rb", buffering=0) as volume:
+        while True:
+            try:
+                offset = volume.seek(offset, os.SEEK_DATA) // BLOCK_BYTES * BLOCK_BYTES
+            except OSError as error:
+                if error.errno != errno.ENXIO:
+                    raise
+                return total.hexdigest()
+            block = os.pread(volume.fileno(), BLOCK_BYTES, offset)
+            # Zeros may be a hole at one time and data at another.
+            if block.count(0) != len(block):
+                total.update(offset.to_bytes(8) + block)
+            offset += BLOCK_BYTES
