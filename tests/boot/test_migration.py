@@ -116,6 +116,8 @@ class Migration(ClusterTest):
         groups = {Path(path).name: self.store.load(path)["spec"] for path in self.store.contents("instancegroup/")}
         spec = self.store.load("config")["spec"] | {"fileAssets": [bridge]}
         del spec["configBase"]
+        # The mirror has no credential provider for ECR.
+        spec["iam"]["allowContainerRegistry"] = False
         self.members = len(spec["etcdClusters"][0]["etcdMembers"])
         self.inputs = ["-f", self.write_manifest(spec, groups), *self.without_addons(*UNFETCHED)]
 
