@@ -151,7 +151,7 @@ class Beginning(InFolder):
             mock.patch.object(etcd.member_list, "answers", return_value=False),
             mock.patch.object(etcd.snapshots, "restore") as self.restore,
             mock.patch.object(etcd, "MANIFESTS", self.folder),
-            mock.patch.object(kops_etcd, "MANIFESTS", self.folder),
+            mock.patch.object(kops_etcd.install, "run", return_value=""),
         ):
             return etcd.Member(settings, cloud, "etcd:3.6.5-0").begin({"a": "127.0.0.1"}, "first", {})
 

@@ -225,7 +225,7 @@ class Migration(ClusterTest):
         # Only the old worker's kubelet can report on a pod that was made after the move.
         self.kubectl("scale", "deployment/web", "--replicas=2")
         self.eventually("the old worker obeys", lambda: self.get("deployment/web")["status"]["readyReplicas"] == 2)
-        left = "ls -d /mnt/etcd/*/kops* /etc/kubernetes/{manifests,pki/etcd}/kops* 2>/dev/null || true"
+        left = "{ ls /mnt/etcd/* /etc/kubernetes/pki/etcd; ctr -n k8s.io containers list -q; } | grep kops || true"
         self.eventually("the copies are gone", lambda: not any(machine.run(left) for machine in control_plane))
 
     def test_one_member_from_start_to_finish_with_prov_killed_while_the_api_is_away(self):

@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import os
 import struct
+import time
 from pathlib import Path
 
 # From linux/loop.h.
@@ -16,6 +17,7 @@ LOOP_CONFIG = struct.Struct("I56xI240x")
 # From linux/fs.h.
 BLKROSET = 0x125D
 BLOCK_BYTES = 1 << 20
+UNMOUNT_SECONDS = 60
 
 
 def make_writable(device: int) -> None:
@@ -41,7 +43,23 @@ def open_loop(file: Path, gibibytes: int) -> int:
                     raise
 
 
+def is_mounted(device: int) -> bool:
+    try:
+        os.close(os.open(f"/proc/self/fd/{device}", os.O_RDONLY | os.O_EXCL))
+    except OSError as error:
+        if error.errno != errno.EBUSY:
+            raise
+        return True
+    return False
+
+
 def close_loop(device: int) -> None:
+    """A dead machine's file systems are unmounted a moment later. Until then, the device cannot be had exclusively."""
+    deadline = time.monotonic() + UNMOUNT_SECONDS
+    while is_mounted(device):
+        if time.monotonic() > deadline:
+            raise RuntimeError("a volume is still mounted")
+        time.sleep(0.05)
     os.fsync(device)
     make_writable(device)
     os.close(device)

@@ -100,15 +100,28 @@ def pull(image: str) -> None:
     until(f"pull {image}", lambda: run(*CTR, "images", "pull", "--hosts-dir", "/etc/containerd/certs.d", image))
 
 
-def has_image(image: str) -> bool:
-    return full_reference(image) in run(*CTR, "images", "list", "--quiet").split()
+def ensure_image(image: str) -> None:
+    """For an image whose tag does not move. One that is there needs no registry."""
+    if full_reference(image) not in run(*CTR, "images", "list", "--quiet").split():
+        pull(image)
 
 
 def remove_container(name: str) -> None:
-    """One that a crash has left behind would keep its name taken."""
+    """Kills it, if there is one. Even one that a crash has left behind keeps its name taken."""
     for command in (["tasks", "delete", "--force"], ["containers", "delete"], ["snapshots", "delete"]):
         with contextlib.suppress(Problem):
             run(*CTR, *command, name)
+
+
+def is_running(name: str) -> bool:
+    tasks = [line.split() for line in run(*CTR, "tasks", "list").splitlines()]
+    return any(task[:1] == [name] and "RUNNING" in task for task in tasks)
+
+
+def start_container(image: str, name: str, options: list[str], command: list[str]) -> None:
+    """It outlives the agent, but not a reboot."""
+    ensure_image(image)
+    run(*CTR, "run", "--detach", *options, full_reference(image), name, *command)
 
 
 def run_container(image: str, name: str, options: list[str], command: list[str]) -> str:

@@ -18,16 +18,13 @@ from pathlib import Path
 import etcd_image
 import install
 import kops_volume
-import member_list
 import snapshots
 import static_pods
 import volumes
 from etcd_cluster import LOCAL, Cluster
 from kops_volume import State
-from machine import MANIFESTS, PKI, Json, Problem, log, run, write
+from machine import PKI, Json, Problem, log, run, write
 from provider import Provider
-
-import yaml
 
 READY = "state/etcd/takeover/ready/"
 SNAPSHOTS = "state/etcd/takeover/snapshots/"
@@ -55,7 +52,8 @@ class Takeover:
         self.cluster: str = settings["cluster"]
         self.name = kops_volume.member_name(self.cluster, settings["member"])
         self.copy = Path(settings["folder"]) / "kops"
-        self.pod = MANIFESTS / f"kops-etcd-{self.cluster}.yaml"
+        self.container = f"kops-etcd-{self.cluster}"
+        self.log_file = f"/var/log/{self.container}.log"
         self.certificate = PKI / f"etcd/kops-{self.cluster}.crt"
         self.key = self.certificate.with_suffix(".key")
         self.snapshot = f"{SNAPSHOTS}{self.cluster}.db"
@@ -76,7 +74,7 @@ class Takeover:
             if self.is_stored():
                 return
             if time.monotonic() > deadline:
-                raise Problem("the copies of kops's members have no quorum yet")
+                raise Problem(f"the copies of kops's members have no quorum yet; this one logs to {self.log_file}")
             time.sleep(0.5)
         self.check(copies, state, wanted)
         file = self.copy / "snapshot.db"
@@ -111,10 +109,22 @@ class Takeover:
         log.info("copied %s from kops's volume %s", self.name, volume)
 
     def start(self, state: State, wanted: dict[str, str]) -> None:
-        if self.pod.exists():
+        """It is no static pod, since a kubelet that has never reached an API server does not stop those."""
+        if install.is_running(self.container):
             return
+        self.stop()
         self.sign_certificate(state)
-        write(self.pod, yaml.safe_dump(self.manifest(state, wanted)))
+        hosts = self.copy / "hosts"
+        write(hosts, "".join(f"{address} {host}\n" for host, address in self.hosts(state, wanted).items()))
+        options = [
+            # `--net-host` would bring the host's /etc/hosts with it.
+            "--with-ns=network:/proc/1/ns/net",
+            f"--mount=type=bind,src={hosts},dst=/etc/hosts,options=rbind:ro",
+            f"--mount=type=bind,src={PKI}/etcd,dst={PKI}/etcd,options=rbind:ro",
+            f"--mount=type=bind,src={self.copy},dst={self.copy},options=rbind:rw",
+            f"--log-uri=file://{self.log_file}",
+        ]
+        install.start_container(self.kops["image"], self.container, options, self.command(state))
 
     def sign_certificate(self, state: State) -> None:
         """etcd holds a peer's source address against its certificate, and calls leave from the primary one."""
@@ -156,28 +166,6 @@ class Takeover:
             f"--peer-trusted-ca-file={PKI}/etcd/ca.crt",
         ]
 
-    def manifest(self, state: State, wanted: dict[str, str]) -> Json:
-        folders = {"data": str(self.copy), "certificates": str(PKI / "etcd")}
-        container = {
-            "name": "etcd",
-            "image": self.kops["image"],
-            "command": self.command(state),
-            "volumeMounts": [
-                {"name": name, "mountPath": path, "readOnly": name != "data"} for name, path in folders.items()
-            ],
-        }
-        spec = {
-            "hostNetwork": True,
-            "hostAliases": [{"ip": ip, "hostnames": [host]} for host, ip in self.hosts(state, wanted).items()],
-            "priorityClassName": "system-node-critical",
-            # It is stopped only when its data is of no more use.
-            "terminationGracePeriodSeconds": 1,
-            "containers": [container],
-            "volumes": [{"name": name, "hostPath": {"path": path}} for name, path in folders.items()],
-        }
-        metadata = {"name": self.pod.stem, "namespace": "kube-system"}
-        return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
-
     def check(self, copies: Cluster, state: State, wanted: dict[str, str]) -> None:
         # A volume that is left from a smaller cluster would have a quorum by itself, and old data.
         members = {peer.address for peer in copies.view(wanted).peers}
@@ -190,14 +178,9 @@ class Takeover:
 
     def stop(self) -> None:
         """prov's member needs the copy's peer port: that of `main` for its peers, that of `events` for its clients."""
-        self.pod.unlink(missing_ok=True)
-        if not self.copy.exists():
-            return
-        deadline = time.monotonic() + WAIT_SECONDS
-        while member_list.answers(self.settings["address"], self.state().peer_port):
-            if time.monotonic() > deadline:
-                raise Problem("the copy of kops's member is stopping")
-            time.sleep(0.2)
+        install.remove_container(self.container)
+        if install.is_running(self.container):
+            raise Problem("the copy of kops's member has not stopped")
 
     def tidy(self) -> None:
         """For when prov's cluster has formed. From then on the snapshot is out of date, and a blank member joins."""

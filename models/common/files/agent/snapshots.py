@@ -54,8 +54,7 @@ def take(cloud: Provider, cluster: Cluster, folder: Path, policy: Json, now: boo
 def restore(cloud: Provider, key: str, image: str, folder: Path, flags: list[str]) -> None:
     """`flags` are etcdutl's, and name the member and its cluster."""
     file, container = folder / "restore.db", f"etcd-restore-{folder.name}"
-    if not install.has_image(image):
-        install.pull(image)
+    install.ensure_image(image)
     install.remove_container(container)
     write(file, cloud.get(key))
     mount = ["--mount", f"type=bind,src={folder},dst={folder},options=rbind:rw"]
