@@ -2,8 +2,13 @@
 
 import subprocess
 import sys
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+from unittest import mock
+
+from werkzeug import Request, Response
 
 from . import balancer, volumes
 from .kops_node import KopsNode
@@ -27,6 +32,24 @@ class KopsSite(Site):
         self.kops_configs: dict[str, Any] = {}
         # What each etcd volume of kops's held when kops's instance last let go of it.
         self.released: dict[str, str] = {}
+        # moto's objects for the instances that are terminated and still have power.
+        self._ending: dict[str, Any] = {}
+
+    def _start_cloud(self, stack: ExitStack) -> Callable[[Request], Response]:
+        """moto frees an instance's volumes as it is terminated. EC2 does once it has lost its power."""
+        metadata = super()._start_cloud(stack)
+        from moto.ec2.models.instances import Instance
+
+        free_volumes = Instance.teardown_defaults
+
+        def free_volumes_later(instance: Instance) -> None:
+            if instance.id in self.machines:
+                self._ending[instance.id] = instance
+            else:
+                free_volumes(instance)
+
+        stack.enter_context(mock.patch.object(Instance, "teardown_defaults", free_volumes_later))
+        return metadata
 
     def replay(self, tool: Path, recording: Path) -> None:
         command = [sys.executable, str(tool), self.loopback_endpoint, str(recording)]
@@ -89,9 +112,8 @@ class KopsSite(Site):
 
     def _terminate(self, instance_id: str) -> None:
         for volume in self.kops_volumes():
-            for attachment in (each for each in volume["Attachments"] if each["InstanceId"] == instance_id):
-                volume_id, device = volume["VolumeId"], attachment["Device"]
-                if instance_id in self.kops_configs:
-                    self.released[volume_id] = self.digest(volume_id)
-                self.aws("ec2").detach_volume(VolumeId=volume_id, InstanceId=instance_id, Device=device)
+            if instance_id in self.kops_configs and instance_id in (a["InstanceId"] for a in volume["Attachments"]):
+                self.released[volume["VolumeId"]] = self.digest(volume["VolumeId"])
         super()._terminate(instance_id)
+        if instance := self._ending.pop(instance_id, None):
+            instance.teardown_defaults()

@@ -54,7 +54,7 @@ def is_mounted(device: int) -> bool:
 
 
 def close_loop(device: int) -> None:
-    """A dead machine's file systems are unmounted a moment later. Until then, the device cannot be had exclusively."""
+    """A dead machine's file systems may be unmounted a moment later. Until then, nobody has the device exclusively."""
     deadline = time.monotonic() + UNMOUNT_SECONDS
     while is_mounted(device):
         if time.monotonic() > deadline:
