@@ -66,6 +66,16 @@ pub fn fit(name: &str, limit: usize) -> String {
     if name.len() <= limit { name.to_owned() } else { with_hash(name, name, limit) }
 }
 
+/// The same with kops's hash: the first 30 bits of FNV-1a, in base 32.
+pub fn fit_as_kops(name: &str, limit: usize) -> String {
+    if name.len() <= limit {
+        return name.to_owned();
+    }
+    let hash = name.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    let digits: String = (1..=6).filter_map(|digit| char::from_digit((hash >> (32 - 5 * digit)) & 31, 32)).collect();
+    format!("{}-{digits}", &name[..name.floor_char_boundary(limit - digits.len() - 1)])
+}
+
 /// Letters, digits and hyphens only. Always hashed, since `a.b` and `a-b` would otherwise collide.
 pub fn slug(name: &str, limit: usize) -> String {
     let plain: String =
@@ -107,6 +117,13 @@ pub fn listing(names: impl IntoIterator<Item = String>, most: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_name_is_cut_as_kops_cuts_it() {
+        // kops 1.37 gave this name to a target group.
+        assert_eq!(fit_as_kops("kops-controller-private-example-com", 32), "kops-controller-private-e-jde7od");
+        assert_eq!(fit_as_kops("short.example.com", 40), "short.example.com");
+    }
 
     #[test]
     fn long_names_are_cut_and_stay_distinct() {

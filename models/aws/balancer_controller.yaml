@@ -3,9 +3,11 @@ let:
   balancer_controller: ${cluster.awsLoadBalancerController}
   balancer_controller_access: ${get(pod_access, 'aws-load-balancer-controller', plain_access)}
   # What it makes carries the cluster's tag, which its rights demand and by which `delete cluster` finds it.
+  # It removes a tag that it is not given, and kops's policy lets it touch only what has kops's tag for the cluster.
   balancer_controller_flags: >-
     ${{'cluster-name': cluster.name, 'ingress-class': 'alb', 'aws-region': cluster.region, 'metrics-bind-addr': ':9442',
-        'default-tags': join([owner_tag + '=owned'] + [key + '=' + labels[key] for key in labels], ','),
+        'default-tags': join([owner_tag + '=owned'] + (kops ? ['KubernetesCluster=' + cluster.name] : [])
+          + [key + '=' + labels[key] for key in labels], ','),
         'enable-waf': 'false', 'enable-wafv2': 'false', 'enable-shield': 'false'}
       + get(balancer_controller, 'flags', {})}
 

@@ -10,15 +10,18 @@ let:
   ec2_principal: "${account.partition == 'aws-cn' ? 'ec2.amazonaws.com.cn' : 'ec2.amazonaws.com'}"
   # Groups that bring their own profile need no role.
   own_roles: "${{roles[g.role].name: roles[g.role] for g in groups if not g.iam.profile}}"
+  # A cluster from kops keeps its roles, whose long names kops has cut in its own way.
+  role_names: >-
+    ${{role.name: kops ? fit_as_kops(name, 64) : fit(name, 64) for role in values(roles) for name in ['${role.name}.${cluster.name}']}}
   role_statements: >-
-    ${{name: get(kops_statements, fit('${name}.${cluster.name}', 64), []) + rights[own_roles[name].key] for name in own_roles}}
+    ${{name: get(kops_statements, role_names[name], []) + rights[own_roles[name].key] for name in own_roles}}
 
 tasks:
   role:
     kind: aws.iam_role
     for_each: {role: "${own_roles}"}
     spec:
-      name: ${fit('${role.name}.${cluster.name}', 64)}
+      name: ${role_names[role.name]}
       trust:
         Version: "2012-10-17"
         Statement:
@@ -38,7 +41,7 @@ tasks:
     kind: aws.instance_profile
     for_each: {role: "${own_roles}"}
     spec:
-      name: ${fit('${role.name}.${cluster.name}', 64)}
+      name: ${role_names[role.name]}
       role: ${task.role[role.name].name}
       tags: ${labels}
 

@@ -10,17 +10,25 @@ let:
   own_report: ${files_arn}state/reports/$${ec2:SourceInstanceARN}
   has_reports: ${'machine-reports' in cluster.defaults}
 
-  # Until a takeover is finished, each role keeps what kops gave it, by the role's name. That covers the addons, whose own
-  # statements would not fit beside it.
+  # Until a takeover is finished, each role keeps what kops gave it, by the role's name.
   kops_statements: "${kops and kops.keepsRoles ? kops.statements : {}}"
-  has_kops_addon_rights: ${get(kops_statements, fit('masters.${cluster.name}', 64), [])}
 
   rights:
     master: >-
-      ${control_plane_files + shared_rights + slot_rights + pod_network_rights.master
-        + (addons_have_roles or has_kops_addon_rights ? own_route_rights : addon_rights)}
+      ${get(kops_statements, role_names.masters, []) ? rights_beside_kops + own_route_rights
+        : control_plane_files + shared_rights + slot_rights + pod_network_rights.master
+          + (addons_have_roles ? own_route_rights : addon_rights)}
     node: ${node_files + shared_rights + pod_network_rights.node + warm_pool_rights}
     bastion: []
+
+  # kops's policy for the control plane can take 8,600 of the 10,240 characters that IAM allows. It covers KMS, the registry
+  # and the addons, so only what the agent lacks is added, in few words.
+  rights_beside_kops:
+    - {Effect: Allow, Action: "s3:GetObject", Resource: "${files_arn}*"}
+    - {Effect: Allow, Action: [s3:DeleteObject, s3:PutObject, s3:PutObjectAcl], Resource: "${files_arn}state/*"}
+    - ${last(control_plane_files)}
+    - ${slot_rights[0]}
+    - {Effect: Allow, Action: "${slot_rights[1].Action}", Resource: "*", Condition: "${on_owned}"}
 
   addon_rights: >-
     ${cloud_controller_rights + volume_driver_rights + (autoscaler ? autoscaler_rights : [])

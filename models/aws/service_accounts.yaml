@@ -36,7 +36,8 @@ let:
   account_roles: >-
     ${own_account_roles + {key: key in own_account_roles ? fail('prov makes the role of the service account `${a.name}` itself; remove it from `iam.serviceAccountExternalPermissions`') : a
       for a in cluster.iam.serviceAccountExternalPermissions for key in ['${a.name}.${replace(a.namespace, '*', 'wildcard')}']}}
-  account_role_names: "${{key: fit('${key}.sa.${cluster.name}', 64) for key in account_roles}}"
+  account_role_names: >-
+    ${{key: kops ? fit_as_kops(name, 64) : fit(name, 64) for key in account_roles for name in ['${key}.sa.${cluster.name}']}}
 
   pod_access: >-
     ${{a.name: {

@@ -38,6 +38,9 @@ impl Census {
 pub trait KopsCloud: Sync {
     async fn census(&self, cluster: &str) -> Outcome<Census>;
 
+    /// Sets how many instances a group is meant to have, and nothing else of it.
+    async fn set_size(&self, group: &str, size: i32) -> Outcome;
+
     /// Terminates instances at once, without the hooks and the draining that their groups would wait for.
     async fn power_off(&self, instances: &[String]) -> Outcome;
 

@@ -64,7 +64,7 @@ static STRUCTURAL: [Function; 7] = [
 ];
 
 /// These wait until their arguments are known.
-static DEFERRED: [Function; 12] = [
+static DEFERRED: [Function; 13] = [
     function!("join", "(list, separator)", [Value::List(items), Value::Text(separator)] => joined(items, separator)?),
     function!("split", "(text, separator)",
         [Value::Text(text), Value::Text(separator)] => text.split(&**separator).map(Value::from).collect::<Vec<_>>()),
@@ -73,6 +73,8 @@ static DEFERRED: [Function; 12] = [
     function!("starts_with", "(text, prefix)", [Value::Text(text), Value::Text(prefix)] => text.starts_with(&**prefix)),
     function!("fit", "(name, limit of 16 or more)",
         [Value::Text(name), Value::Int(limit @ 16..)] => names::fit(name, *limit as usize)),
+    function!("fit_as_kops", "(name, limit of 16 or more)",
+        [Value::Text(name), Value::Int(limit @ 16..)] => names::fit_as_kops(name, *limit as usize)),
     function!("slug", "(name, limit of 16 or more)",
         [Value::Text(name), Value::Int(limit @ 16..)] => names::slug(name, *limit as usize)),
     function!("sha256", "(text) or sha256(text, digits)",

@@ -51,7 +51,7 @@ pub struct Takeover {
     pub was_imported: bool,
     pub inherited: Inherited,
     pub done: BTreeSet<TakeoverStep>,
-    /// When prov set about terminating kops's control plane, in RFC 3339. kops's etcd volumes hold nothing later.
+    /// When kops's control plane stopped, in RFC 3339 if prov stopped it. kops's etcd volumes hold nothing later.
     pub stopped_kops_at: Option<String>,
     pub is_aborting: bool,
     /// The phases whose `--finish` has begun, and those in which it has ended. With the first there is no way back.

@@ -86,6 +86,11 @@ impl KopsCloud for Aws {
         })
     }
 
+    async fn set_size(&self, group: &str, size: i32) -> Outcome {
+        self.autoscaling.set_desired_capacity().auto_scaling_group_name(group).desired_capacity(size).send().await?;
+        Ok(())
+    }
+
     async fn power_off(&self, instances: &[String]) -> Outcome {
         for some in instances.chunks(INSTANCES_PER_CALL) {
             self.ec2.terminate_instances().set_instance_ids(Some(some.to_vec())).send().await.or_gone()?;

@@ -27,7 +27,7 @@ pub(super) fn check(case: &Case<'_>) -> Diagnostics {
     under_way(case.record(), takeover, if would_write { Diagnostic::error } else { Diagnostic::warning }).into()
 }
 
-/// It would take kops's network and instances with it.
+/// It would take kops's network and instances with it. Even `--unregister` would lose what the way back needs.
 pub fn check_delete(record: &ClusterRecord) -> Result<(), Diagnostic> {
     record.open_takeover().map_or(Ok(()), |takeover| Err(under_way(record, takeover, Diagnostic::error)))
 }

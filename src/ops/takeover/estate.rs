@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::names;
+use crate::cloud::kops::Census;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::ops::run::Run;
 use crate::plan::{Action, Inventory};
-use crate::record::{Adopted, Inherited, Leftover, Takeover};
+use crate::record::{Adopted, Inherited, Leftover, Takeover, TakeoverStep};
 use crate::resource::{Found, Ownership, Phase};
 use crate::spec::{GroupRole, Spec};
 use crate::value::{Value, field};
@@ -16,6 +17,8 @@ pub(super) const LOAD_BALANCER: &str = "aws.load_balancer";
 const TARGET_GROUP: &str = "aws.target_group";
 const LISTENER: &str = "aws.listener";
 const VOLUME: &str = "aws.volume";
+/// It stands in for a time that prov has not seen.
+const UNPLANNED_STOP: &str = "kops lost its control plane";
 const ETCD_TAG: &str = "k8s.io/etcd/";
 /// New workers of kops's join through kops-controller, on this port.
 const CONTROLLER_PORT: i64 = 3988;
@@ -50,6 +53,22 @@ fn of_kind<'a>(inventory: &'a Inventory, kind: &'a str) -> impl Iterator<Item = 
 pub fn control_plane_groups(spec: &Spec) -> Vec<String> {
     let groups = spec.groups.iter().filter(|group| group.is(GroupRole::ControlPlane));
     groups.map(|group| names::of_group(group, &spec.cluster.name)).collect()
+}
+
+/// Notes it if kops has lost its control plane while prov's stood by, as to a health check or a retirement.
+///
+/// The standby instances then take the volumes by themselves, and serve the API. From that moment on there are writes
+/// that kops's volumes lack, as after the step that stops kops.
+pub fn note_unplanned_stop(takeover: &mut Takeover, census: &Census, spec: &Spec) {
+    let groups = control_plane_groups(spec);
+    let is_left_to_prov = |group: &&String| {
+        let mut staying = census.of_group(group).filter(|instance| !instance.is_leaving).peekable();
+        staying.peek().is_some() && staying.all(|instance| instance.is_from_prov)
+    };
+    if takeover.stopped_kops_at.is_none() && groups.iter().filter(is_left_to_prov).count() * 2 >= groups.len() {
+        takeover.stopped_kops_at = Some(UNPLANNED_STOP.to_owned());
+        takeover.done.insert(TakeoverStep::Standby);
+    }
 }
 
 /// Tells the first read where to look.

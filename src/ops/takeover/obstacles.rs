@@ -14,6 +14,8 @@ use crate::spec::Spec;
 use crate::value::field;
 
 const SHOWN: usize = 6;
+/// It abandons a new instance that kops's nodeup does not report on.
+const WARM_POOL_HOOK: &str = "kops-warmpool";
 
 /// Whether the running cluster has the step's resource, so that a new one would be a second beside it.
 fn must_exist(step: &Step) -> bool {
@@ -63,6 +65,17 @@ pub fn in_plan(run: &Run<'_>, takeover: &Takeover) -> Diagnostics {
             let obstacle =
                 cannot(format!("prov would put {} back to the default, and an abort could not undo that", change.from));
             obstacles.push(obstacle.help("put it back yourself, once nothing depends on it"));
+        }
+        if step.id == "load_balancer/api" && step.changes.iter().any(|change| change.field == "subnets") {
+            let help = "name the subnets that it has now under `api.loadBalancer.subnets`";
+            obstacles.push(
+                cannot("its subnets would change, and kops's workers use its addresses in them".into()).help(help),
+            );
+        }
+        if field(&found.values, "hooks").items().iter().any(|hook| hook.at("name").as_str() == Some(WARM_POOL_HOOK)) {
+            let obstacle =
+                cannot(format!("its lifecycle hook {WARM_POOL_HOOK} would terminate every instance of prov's"));
+            obstacles.push(obstacle.help("set `warmPool.enableLifecycleHook: false` with kops, and update"));
         }
         if found.schema.kind == LOAD_BALANCER && field(&found.values, "security_groups").is_empty() {
             let help = "have kops replace it, with its update, rolling update and `kops update cluster --prune --yes`";

@@ -95,12 +95,18 @@ fn what_prov_cannot_honour_or_does_not_find_stops_it() {
     let volume = world.all("Volumes").into_iter().find(|volume| tag(volume, "k8s.io/etcd/events").is_some()).unwrap();
     world.aws("ec2.delete_volume", json!({"VolumeId": volume["VolumeId"]}));
     let worker = kops.instances().into_iter().find(|instance| tag(instance, "k8s.io/role/node").is_some()).unwrap();
+    let hook = json!({"AutoScalingGroupName": format!("nodes-us-east-1a.{}", kops.name), "LifecycleHookName": "kops-warmpool", "LifecycleTransition": "autoscaling:EC2_INSTANCE_LAUNCHING"});
+    world.aws("autoscaling.put_lifecycle_hook", hook);
     let detached = json!([{"Key": "kops.k8s.io/detached-from-asg", "Value": "nodes"}]);
     world.aws("ec2.create_tags", json!({"Resources": [worker["InstanceId"]], "Tags": detached}));
     is_refused(
         &kops,
         "",
-        &["etcd is not healthy: the member `a` of `events` has no sound volume", "in the middle of a roll"],
+        &[
+            "etcd is not healthy: the member `a` of `events` has no sound volume",
+            "in the middle of a roll",
+            "kops-warmpool would terminate",
+        ],
     );
 }
 

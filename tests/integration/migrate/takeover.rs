@@ -29,6 +29,7 @@ fn is_taken_over_and_deleted(recording: &str) {
     assert_eq!(instances.len(), old_instances.len());
     assert!(instances.iter().all(|instance| !old_instances.contains(&instance["InstanceId"])));
     kops.prov("update cluster", "--detailed-exitcode").changes_nothing().says("is being taken over from kops");
+    kops.prov("delete cluster", "--unregister --yes").exits(1).says("--finish or --abort");
     kops.prov("delete cluster", "--yes").exits(1).says("--finish or --abort").writes_nothing();
 
     kops.migrate("--finish").exits(0).writes_nothing().never_says("Needs a roll").never_says("drifted");
@@ -172,4 +173,63 @@ fn calico_keeps_the_mode_that_only_kopss_template_has() {
 
     kops.replace("addons/networking.projectcalico.org/k8s-1.25.yaml", "node:v3.31.6", "node:v3.29.0");
     kops.migrate("--yes").exits(1).says("would skip a minor version").writes_nothing();
+}
+
+#[test]
+fn a_control_plane_that_kops_loses_during_the_standby_counts_as_stopped() {
+    let Some(kops) = Kops::replay("default") else { return };
+    let of_kops = kops.instances().into_iter().find(|instance| tag(instance, "k8s.io/role/master").is_some()).unwrap();
+    kops.migrate("--until standby --yes").exits(0);
+    kops.world.aws("ec2.terminate_instances", json!({"InstanceIds": [of_kops["InstanceId"]]}));
+    kops.migrate("--abort").exits(0).says("since kops lost its control plane is lost").never_says("No write is lost");
+    kops.migrate("--until control-plane --yes").exits(0).says("The step `workers` is next");
+    assert_eq!(
+        kops.instances().iter().filter(|instance| tag(instance, "k8s.io/role/control-plane").is_some()).count(),
+        1
+    );
+}
+
+#[test]
+fn long_names_and_a_long_policy_of_kopss_are_kept() {
+    let Some(kops) = Kops::replay("default") else { return };
+    let (world, name) = (&kops.world, &kops.name);
+    world.aws("s3.create_bucket", json!({"Bucket": "discovery"}));
+    let account = json!({"name": "a-service-account-with-a-very-long-name", "namespace": "payments", "aws": {"policyARNs": [], "inlinePolicy": r#"[{"Effect": "Allow", "Action": "s3:ListAllMyBuckets", "Resource": "*"}]"#}});
+    let identity = format!(
+        "  awsLoadBalancerController: {{enabled: true}}\n  certManager: {{enabled: true}}\n  \
+         serviceAccountIssuerDiscovery: {{discoveryStore: s3://discovery/c, enableAWSOIDCProvider: true}}\n  \
+         iam:\n    serviceAccountExternalPermissions: [{account}]\n"
+    );
+    kops.replace_in_specs("  iam:\n", &identity);
+    let issuer = "https://discovery.s3.us-east-1.amazonaws.com/c";
+    kops.replace(
+        "cluster-completed.spec",
+        &format!("Issuer: https://api.internal.{name}"),
+        &format!("Issuer: {issuer}"),
+    );
+    let tags = json!([{"Key": "KubernetesCluster", "Value": name}]);
+    let role = "a-service-account-with-a-very-long-name.payments.sa.plain-l26rv4";
+    let trust = world.all("Roles")[0]["AssumeRolePolicyDocument"].to_string();
+    world.aws("iam.create_role", json!({"RoleName": role, "AssumeRolePolicyDocument": trust, "Tags": tags}));
+
+    // kops's own test cluster with every addon has this many characters.
+    let masters = format!("masters.{name}");
+    let mut policy =
+        world.aws("iam.get_role_policy", json!({"RoleName": masters, "PolicyName": masters}))["PolicyDocument"].clone();
+    let filling = "x".repeat(8576 - policy.to_string().len() - 70);
+    let statement = json!({"Effect": "Allow", "Action": "s3:GetObject", "Resource": format!("arn:aws:s3:::{filling}")});
+    policy["Statement"].as_array_mut().unwrap().push(statement);
+    world.aws(
+        "iam.put_role_policy",
+        json!({"RoleName": masters, "PolicyName": masters, "PolicyDocument": policy.to_string()}),
+    );
+
+    let plan = kops.migrate("-o json").exits(0).json();
+    let task = |id: &str| items(&plan["tasks"]).into_iter().find(|task| task["id"] == id);
+    assert_eq!(
+        task("service_account_role/a-service-account-with-a-very-long-name.payments").unwrap()["resource"],
+        role
+    );
+    assert!(task("addon/load-balancer-controller").unwrap().to_string().contains(&format!("KubernetesCluster={name}")));
+    assert!(task("addon/cert-manager").is_none() && task("discovery_document/keys").is_none());
 }

@@ -15,6 +15,9 @@ impl Needs {
         if self.duty("aws.autoscaling_group").is_some_and(|groups| groups.own().next().is_some()) {
             grants.push(("ec2:DescribeInstances", Scope::default()));
         }
+        if self.duty("aws.autoscaling_group").is_some_and(|groups| !groups.made.is_empty()) {
+            grants.push(("autoscaling:SetDesiredCapacity", self.of_cluster()));
+        }
         // kops puts no tags on its listeners, so they go by the names of their load balancers.
         if self.duty("aws.listener").is_some_and(|listeners| !listeners.made.is_empty()) {
             let arn = |role: &str| {

@@ -33,8 +33,10 @@ impl<F: MigrationFrontend> Migration<'_, F> {
         draft.intent.takeover = Some(takeover.clone());
         draft.gather(None).await?;
         let run = steps::plan(self.frontend, store, Desired::new(draft, &options)?, &options).await?;
+        let census = census(&run).await?;
+        estate::note_unplanned_stop(&mut takeover, &census, spec_of(&run)?);
         let mut obstacles = obstacles::to_abort(&run, &takeover);
-        self.frontend.foretold(&Outline::of_abort(&run, &takeover, &census(&run).await?).with_obstacles(&obstacles))?;
+        self.frontend.foretold(&Outline::of_abort(&run, &takeover, &census).with_obstacles(&obstacles))?;
         obstacles.check()?;
         steps::check(self.frontend, &run).await?;
         if !options.applying {

@@ -131,8 +131,9 @@ impl<'a, F: MigrationFrontend> Migration<'a, F> {
         estate::note_leftovers(&mut takeover, whole.inventory(), spec);
         estate::note_left(&mut takeover, &whole, &self.dhcp_options(&whole).await?);
         obstacles.append(obstacles::in_plan(&whole, &takeover));
-        if is_for_cluster && kops_runs {
-            let census = census(&whole).await?;
+        let census = census(&whole).await?;
+        estate::note_unplanned_stop(&mut takeover, &census, spec);
+        if is_for_cluster && takeover.stopped_kops_at.is_none() {
             let has_begun = whole.record().progress().applied.contains_key(&Phase::Cluster);
             obstacles.append(obstacles::in_groups(&census, spec, has_begun));
             obstacles.append(obstacles::in_volumes(&whole, spec, &takeover, !self.roller.rolling.cloud_only));

@@ -5,7 +5,7 @@
 
 use std::time::SystemTime;
 
-use super::migration::{Migration, census, kops_cloud, pool_named, spec_of};
+use super::migration::{Migration, census, kops_cloud, spec_of};
 use crate::cloud::kops::Census;
 use crate::diag::Diagnostic;
 use crate::exec::{Runner, Stop, Timing};
@@ -43,11 +43,11 @@ impl<F: MigrationFrontend> Migration<'_, F> {
     /// the network thus shows while the API is still up.
     pub(super) async fn start_standby(&self, run: &Run<'_>) -> Result<(), Failure> {
         let groups = estate::control_plane_groups(spec_of(run)?);
-        let fleet = run.cloud(Phase::Cluster).fleet(run.record().owner());
+        let cloud = kops_cloud(run, Phase::Cluster)?;
         let census = census(run).await?;
         for group in &groups {
             if census.of_group(group).any(|instance| !instance.is_from_prov && !instance.is_leaving) {
-                let grow = async || fleet.resize(&pool_named(group), 1, Some(2)).await;
+                let grow = async || cloud.set_size(group, 2).await;
                 run.runner().retry_write_past_lag("machines", grow, drop).await?;
             }
         }
@@ -57,7 +57,6 @@ impl<F: MigrationFrontend> Migration<'_, F> {
         }
 
         let record = load_stored(self.roller.store, self.roller.name).await?;
-        let cloud = kops_cloud(run, Phase::Cluster)?;
         let are_ready = async || {
             let census = cloud.census(self.roller.name).await?;
             for group in &groups {

@@ -59,11 +59,6 @@ pub(super) async fn census(run: &Run<'_>) -> Result<Census, Failure> {
     Ok(run.runner().retry_past_lag("machines", async || cloud.census(run.record().name()).await, drop).await?)
 }
 
-/// A roll's operations know a group by the cloud's name for it.
-pub(super) fn pool_named(group: &str) -> Pool {
-    Pool { id: group.to_owned(), ..Pool::default() }
-}
-
 impl<F: MigrationFrontend> Migration<'_, F> {
     pub(super) fn options(&self) -> RunOptions {
         RunOptions { migrates: true, ..self.roller.options.clone() }
@@ -121,12 +116,13 @@ impl<F: MigrationFrontend> Migration<'_, F> {
     pub(super) async fn shrink(&self, run: &Run<'_>, group: &str, gives_up_prov: bool) -> Result<(), Failure> {
         let cloud = kops_cloud(run, Phase::Cluster)?;
         let fleet = run.cloud(Phase::Cluster).fleet(run.record().owner());
+        let pool = Pool { id: group.to_owned(), ..Pool::default() };
         let attempt = async || -> Outcome {
             let census = cloud.census(run.record().name()).await?;
             let mut staying = census.of_group(group).filter(|instance| !instance.is_leaving);
             match staying.find(|instance| instance.is_from_prov == gives_up_prov) {
                 Some(instance) if census.sizes.get(group) > Some(&1) => {
-                    fleet.terminate(&pool_named(group), &instance.id, true).await
+                    fleet.terminate(&pool, &instance.id, true).await
                 }
                 _ => Ok(()),
             }
