@@ -3,7 +3,7 @@
 //! The agents move etcd's data, and need no word from here: an instance can attach one of kops's volumes only when kops's
 //! instance has let go of it, so whatever is copied is final.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use super::migration::{Migration, census, kops_cloud, spec_of};
 use crate::cloud::kops::Census;
@@ -25,6 +25,9 @@ use crate::spec::GroupRole;
 /// Under the cluster's state folder, with an instance's id: it has all that it needs but kops's volumes.
 const READY: &str = "etcd/takeover/ready/";
 
+/// How often a wait shows what the instances report.
+const REPORT_INTERVAL: Duration = Duration::from_secs(60);
+
 /// Whether an agent has written this file in the cluster's state folder.
 pub(super) async fn has_marker(run: &Run<'_>, record: &ClusterRecord, file: &str) -> Outcome<bool> {
     let (bucket, folder) = access::output(record, "stateFolder")?.split_once('/').unwrap_or_default();
@@ -32,11 +35,21 @@ pub(super) async fn has_marker(run: &Run<'_>, record: &ClusterRecord, file: &str
 }
 
 impl<F: MigrationFrontend> Migration<'_, F> {
-    /// For what takes as long as a machine needs to boot.
-    fn patient_runner(&self) -> Runner {
+    /// Waits for as long as a machine needs to boot. The API may be away, so the user hears of a cause meanwhile.
+    async fn await_instances(&self, record: &ClusterRecord, check: impl AsyncFnMut() -> Outcome) -> Result<(), Stop> {
         let options = self.roller.options;
         let timing = Timing { max_task_duration: self.roller.rolling.pace.validation_timeout, ..options.timing };
-        Runner::new(timing, options.interrupt.clone())
+        let runner = Runner::new(timing, options.interrupt.clone());
+        let relay_reports = async {
+            loop {
+                tokio::time::sleep(REPORT_INTERVAL).await;
+                self.reported_problems(record).await.iter().for_each(|problem| self.frontend.note(problem));
+            }
+        };
+        tokio::select! {
+            outcome = runner.retry("machines", check, self.reminder()) => outcome,
+            never = relay_reports => never,
+        }
     }
 
     /// Has each group start prov's instance beside kops's, and waits until those have booted. A fault in the image or
@@ -72,7 +85,7 @@ impl<F: MigrationFrontend> Migration<'_, F> {
             Ok(())
         };
         let help = "kops's control plane runs on. Fix the cause and run the same command again, or use --abort";
-        match self.patient_runner().retry("machines", are_ready, self.reminder()).await {
+        match self.await_instances(&record, are_ready).await {
             Ok(()) => Ok(()),
             Err(stop) => Err(self.explain(stop, &record, help).await),
         }
@@ -124,7 +137,7 @@ impl<F: MigrationFrontend> Migration<'_, F> {
         }
         let record = load_stored(self.roller.store, self.roller.name).await?;
         let is_healthy = async || self.check_control_plane(run, &record).await;
-        match self.patient_runner().retry("machines", is_healthy, self.reminder()).await {
+        match self.await_instances(&record, is_healthy).await {
             Ok(()) => self.frontend.note("prov's control plane serves the API."),
             Err(stop @ Stop::TimedOut { .. }) if !rolling.pace.fail_on_validate_error => {
                 self.frontend.note(&format!("going on, as --fail-on-validate-error=false allows: {stop}"));
@@ -164,15 +177,18 @@ impl<F: MigrationFrontend> Migration<'_, F> {
         if matches!(stop, Stop::Interrupted) {
             return Failure::Interrupted;
         }
-        let mut message = format!("prov's control plane is not ready: {stop}");
+        let mut parts = vec![format!("prov's control plane is not ready: {stop}")];
+        parts.extend(self.reported_problems(record).await);
+        Diagnostic::error(parts.join("; ")).help(help).into()
+    }
+
+    /// It only adds detail to another message, so what cannot be read is left out.
+    async fn reported_problems(&self, record: &ClusterRecord) -> Vec<String> {
         let selection = Selection { roles: vec![GroupRole::ControlPlane], ..Selection::default() };
-        if let Ok(survey) = self.roller.survey(selection).await
-            && let Ok(checkup) = Checkup::with(self.roller.store, record, survey.cloud.clone())
-        {
-            let problems = checkup.overview(&survey.slots, None).await.problems;
-            let told = problems.iter().filter(|(_, problem)| !problem.is_empty());
-            message.extend(told.map(|(instance, problem)| format!("; {instance}: {problem}")));
-        }
-        Diagnostic::error(message).help(help).into()
+        let Ok(survey) = self.roller.survey(selection).await else { return Vec::new() };
+        let Ok(checkup) = Checkup::with(self.roller.store, record, survey.cloud.clone()) else { return Vec::new() };
+        let problems = checkup.overview(&survey.slots, None).await.problems;
+        let told = problems.iter().filter(|(_, problem)| !problem.is_empty());
+        told.map(|(instance, problem)| format!("{instance}: {problem}")).collect()
     }
 }
