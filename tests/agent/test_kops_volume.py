@@ -181,6 +181,28 @@ class Beginning(InFolder):
         self.assertEqual([path.name for path in self.folder.iterdir()], ["data"])
 
 
+class Settling(InFolder):
+    def settle(self, members, keys):
+        """With copies that have a quorum, these members and these keys."""
+        settings = {"cluster": "main", "member": "a", "folder": str(self.folder), "kops": {"volume": "vol-1"}}
+        self.cloud, copies = mock.Mock(keys=lambda _: []), mock.Mock()
+        copies.view().peers = [mock.Mock(address=f"etcd-{name}.internal.k.example.com") for name in members]
+        copies.client().call.return_value = {"kvs": keys} if keys else {}
+        takeover = kops_etcd.Takeover(settings, self.cloud)
+        takeover.copy.mkdir(exist_ok=True)
+        (takeover.copy / "state").write_bytes(state())
+        with mock.patch.multiple(kops_etcd, Cluster=lambda *_: copies, install=mock.Mock(), snapshots=mock.Mock()):
+            takeover.settle(dict.fromkeys("abc", "127.0.0.1"))
+
+    def test_no_snapshot_is_stored_of_a_smaller_cluster_or_of_one_without_kubernetes(self):
+        for members, keys, reason in (("a", [{}], "lacks etcd-b.*etcd-c"), ("abc", [], "holds no Kubernetes")):
+            with self.assertRaisesRegex(Problem, reason):
+                self.settle(members, keys)
+            self.cloud.create.assert_not_called()
+        self.settle("abc", [{}])
+        self.cloud.create.assert_called_once()
+
+
 class Image(unittest.TestCase):
     def test_the_newer_etcd_runs(self):
         own = "registry.k8s.io/etcd:3.6.5-0"

@@ -27,6 +27,7 @@ class Uploads(unittest.TestCase):
     def setUp(self):
         # The header of each upload, and those that the bucket's policy lets in.
         self.asked, self.allowed = [], []
+        self.stored = set()
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
         server = make_server("127.0.0.1", 0, Request.application(self.answer))
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
@@ -41,7 +42,12 @@ class Uploads(unittest.TestCase):
             return Response(credentials if request.path.endswith("/role") else "role")
         request.get_data()
         self.asked.append(request.headers.get(HEADER))
-        return Response() if self.asked[-1] in self.allowed else Response("<Code>AccessDenied</Code>", 403)
+        if self.asked[-1] not in self.allowed:
+            return Response("<Code>AccessDenied</Code>", 403)
+        if request.headers.get("If-None-Match") == "*" and request.path in self.stored:
+            return Response("<Code>PreconditionFailed</Code>", 412)
+        self.stored.add(request.path)
+        return Response()
 
     def cloud(self, headers):
         place = {"bucket": "files", "bucketRegion": "us-east-1", "folder": "a/", "domain": "invalid"}
@@ -57,6 +63,10 @@ class Uploads(unittest.TestCase):
         cloud.put("one", b"1")
         cloud.put("two", b"2")
         self.assertEqual(self.asked, [None, "AES256", "AES256"])
+
+    def test_of_two_machines_that_create_a_key_one_wins_whichever_encryption_it_takes(self):
+        for key, self.allowed in (("one", [None]), ("two", ["AES256"])):
+            self.assertEqual([self.cloud({}).create(key, Path(__file__)) for _ in range(2)], [True, False])
 
     def test_a_named_key_is_never_given_up(self):
         self.allowed = [None, "AES256"]

@@ -268,7 +268,7 @@ class Migration(ClusterTest):
         self.check_kops_is_untouched()
 
         run = self.launch("--abort")
-        self.eventually("prov's control plane has ended", lambda: not self.prov_machines())
+        self.eventually("prov's control plane has ended", lambda: not self.prov_machines() or run.poll())
         written_to_prov = set(self.writer.acknowledged) - written_to_kops
         self.wait_for(run)
         self.wait_for_kops()
@@ -294,7 +294,12 @@ class Migration(ClusterTest):
         group = f"control-plane-{behind.zone}.masters.{self.name}"
         self.eventually("prov ends kops's instances", lambda: behind.id not in self.site.instances(group))
         behind.destroy()
+        # Its successor has no quorum until another volume is free, so this reboot is in the middle of its work.
+        (successor,) = (machine for machine in self.prov_machines() if machine.zone == behind.zone)
+        self.eventually("a copy runs", lambda: "kops-etcd-main" in successor.run("ctr -n k8s.io tasks list"))
+        successor.reboot()
         self.wait_for_writes(20)
+        self.eventually("it runs again", lambda: "kops-etcd-main" in successor.run("ctr -n k8s.io tasks list"))
         # The last writes are then only in the log of a member whose file system needs its journal.
         crashed.run(CRASH)
         stuck.power_off()
