@@ -18,7 +18,7 @@ use crate::ops::{self, Customization, Identity, RunOptions};
 use crate::record::{ClusterRecord, Motive};
 use crate::store::Store;
 
-const KOPS_STORE: &str = "KOPS_STATE_STORE";
+pub const KOPS_STORE: &str = "KOPS_STATE_STORE";
 /// How long a command that changes only the store waits for a run that is under way.
 const STORE_LOCK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 

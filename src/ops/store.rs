@@ -52,7 +52,11 @@ pub async fn load_stored(store: &Store, name: &str) -> Result<ClusterRecord, Dia
     let known = if noun == "stack" { store.stacks().await } else { store.clusters().await }.unwrap_or_default();
     let help = match known.is_empty() {
         _ if noun == "cluster" && kops_store::has_cluster(store, name).await => {
-            format!("kops has one of that name there; see `prov import cluster {name} --from {}`", store.location)
+            let from = format!("{name} --from {}", store.location);
+            format!(
+                "kops has one of that name there; see `prov import cluster {from}`, or `prov migrate cluster {from}` to \
+                 take it over as it runs"
+            )
         }
         true => format!("it holds no {noun}: check --state or PROV_STATE_STORE"),
         false => format!("check --state, or {}", suggest(own, known.iter().map(|other| noun_and_name(other).1))),

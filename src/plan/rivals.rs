@@ -43,6 +43,11 @@ pub fn check(request: &Request<'_>, inventory: &Inventory, matcher: &Matcher<'_>
     let is_foreign_data =
         |found: &&Found| found.ownership == Ownership::Named && (found.schema.holds_data || found.schema.runs_machines);
     let foreign_data: Vec<&Found> = rivals.iter().copied().filter(is_foreign_data).collect();
+    // Adopting only the roles and the network of a running kops cluster would take its machines' rights away.
+    let or_migrate = match foreign_data.is_empty() {
+        true => String::new(),
+        false => format!(". If kops runs this cluster on AWS, use `prov migrate cluster {name}` instead"),
+    };
     match request.goal {
         Goal::Destroy if owns_any => plan.warnings.push(format!("left as they are: {summary}")),
         Goal::Destroy => {
@@ -53,12 +58,13 @@ pub fn check(request: &Request<'_>, inventory: &Inventory, matcher: &Matcher<'_>
         Goal::Converge if !request.consent.adopt => {
             let help =
                 "if prov made them, use the --state that they were made with; to take them over, preview with --adopt";
-            plan.refuse(Diagnostic::error(format!("found {summary}")).help(help));
+            plan.refuse(Diagnostic::error(format!("found {summary}")).help(format!("{help}{or_migrate}")));
         }
         Goal::Converge if !foreign_data.is_empty() => {
             let message =
                 format!("--adopt does not take machines or volumes that prov did not build: {}", listed(&foreign_data));
-            plan.refuse(Diagnostic::error(message).help("adopt only `--phase iam,network`, or remove them first"));
+            let help = format!("adopt only `--phase iam,network`, or remove them first{or_migrate}");
+            plan.refuse(Diagnostic::error(message).help(help));
         }
         Goal::Converge => {
             plan.warnings.push(format!("not adopted, since no task matches them: {}", listed(&rivals)));

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Goal, Inventory, Request};
-use crate::resource::{Addition, Found, Mark, Marking, Ownership, Record, Task, compare};
+use crate::resource::{Addition, Found, Mark, Marking, Ownership, Record, Role, Task, compare};
 use crate::value::Value;
 
 /// What the ids of the steps that delete kops's resources start with.
@@ -67,6 +67,9 @@ pub(super) fn view<'a>(request: &Request<'_>, listed: &'a Inventory) -> Cow<'a, 
         // The cluster goes back to kops, and its workloads keep their load balancers and volumes.
         Goal::Destroy => {
             inventory.resources.retain(|found| !matches!(found.ownership, Ownership::Named | Ownership::Workload));
+            // prov's instances hold its volumes and interfaces until the abort has terminated them. Whatever else holds
+            // one only makes that delete fail, which must not keep kops from getting its cluster back first.
+            inventory.resources.retain(|found| found.schema.role != Role::Holder || found.schema.holds_data);
         }
     }
     Cow::Owned(inventory)

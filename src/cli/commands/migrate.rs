@@ -2,7 +2,7 @@ use clap::{Args, Subcommand};
 
 use crate::cli::ending::Ending;
 use crate::cli::flags::{Files, PlanFormat, Planning};
-use crate::cli::global::Global;
+use crate::cli::global::{Global, KOPS_STORE, kops_variable};
 use crate::cli::roll_flags::Rolling;
 use crate::cli::session::Session;
 use crate::cli::suggestions::{Suggestions, flag};
@@ -27,7 +27,7 @@ pub enum Migrate {
 pub struct MigrateCluster {
     #[arg(value_name = "NAME")]
     cluster: Option<String>,
-    /// kops's state store, or the cluster's folder in it [default: that of the migration under way]
+    /// kops's state store, or the cluster's folder in it [default: that of the migration under way, or KOPS_STATE_STORE]
     #[arg(long, value_name = "STORE")]
     from: Option<String>,
     /// Stop after this step: iam, network, standby, control-plane or workers
@@ -78,7 +78,11 @@ impl Migrate {
         let migration = Migration { frontend: &session, roller: &roller };
         let work = async {
             if command.abort {
-                return migration.abort().await;
+                let from = match &command.from {
+                    Some(_) => Some(command.kops_store(&store, &name, global).await?),
+                    None => None,
+                };
+                return migration.abort(from.as_ref()).await;
             }
             if command.finish {
                 return migration.finish(command.disable_kops).await;
@@ -126,7 +130,7 @@ impl MigrateCluster {
     async fn kops_store(&self, store: &Store, name: &str, global: &Global) -> Result<KopsStore, Failure> {
         let recorded =
             store.load(name).await?.and_then(|record| Some(record.intent().takeover.as_ref()?.source.clone()));
-        let Some(from) = self.from.clone().or(recorded) else {
+        let Some(from) = self.from.clone().or(recorded).or_else(|| kops_variable(KOPS_STORE)) else {
             let error = Diagnostic::error("kops's state store is not named");
             return Err(error.help("give --from what kops has as KOPS_STATE_STORE").into());
         };
@@ -156,9 +160,7 @@ impl MigrateCluster {
             Migrated::Aborted { remaining } => format!("kops has {name} back.{}", for_teams("--abort", remaining)),
             Migrated::Finished { remaining } if remaining.is_empty() => format!("The migration of {name} is finished."),
             Migrated::Finished { remaining } => format!("{name} stays with prov.{}", for_teams("--finish", remaining)),
-            Migrated::NeverBegun => {
-                format!("No migration of {name} is under way in this state store, so nothing is undone.")
-            }
+            Migrated::NeverBegun => format!("No migration of {name} is under way, so there is nothing to undo."),
             Migrated::AlreadyFinished => format!("The migration of {name} is finished already."),
         }
     }

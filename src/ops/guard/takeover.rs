@@ -23,12 +23,13 @@ pub(super) fn check(case: &Case<'_>) -> Diagnostics {
     let Some(takeover) = case.record().open_takeover().filter(|_| !case.options.migrates) else {
         return Diagnostics::default();
     };
-    let would_write = case.options.applying && (case.plan.has_changes() || case.desired.policy.is_for_terraform());
+    let would_write = case.options.applying && case.plan.has_changes();
     under_way(case.record(), takeover, if would_write { Diagnostic::error } else { Diagnostic::warning }).into()
 }
 
-/// It would take kops's network and instances with it. Even `--unregister` would lose what the way back needs.
-pub fn check_delete(record: &ClusterRecord) -> Result<(), Diagnostic> {
+/// For what cannot be done at any step. A delete would take kops's network and instances with it, and even `--unregister`
+/// would lose what the way back needs. kops would not trust a new key, and Terraform would own what an abort hands back.
+pub fn check_none_is_open(record: &ClusterRecord) -> Result<(), Diagnostic> {
     record.open_takeover().map_or(Ok(()), |takeover| Err(under_way(record, takeover, Diagnostic::error)))
 }
 

@@ -16,6 +16,8 @@ use crate::value::Value;
 
 const OUTAGE: &str = "The API is away in the step `control-plane`, and in no other: from the termination of kops's \
     control plane until prov's has etcd's data. Expect a few minutes. Pods go on running, but none is started or moved.";
+const NO_MORE_OUTAGE: &str = "prov's control plane serves the API. It stays up, unless a change to the manifests has the \
+    step `workers` replace the only control-plane instance.";
 const WAY_BACK: &str = "--abort goes back to kops until --finish is run. It loses what was written to the API after the \
     step `control-plane`.";
 
@@ -131,6 +133,13 @@ fn differences(spec: &Spec, source: &KopsSource<'_>, takeover: &Takeover) -> Vec
              Its snapshots go to prov's bucket."
         ));
     }
+    if !takeover.inherited.target_groups.is_empty() {
+        differences.push(
+            "The load balancers stop passing clients' addresses on, so that a machine can reach itself through one. \
+             Audit logs then show the load balancer's."
+                .into(),
+        );
+    }
     if !spec.cluster.encryption_config {
         differences.push("Secrets are encrypted in etcd as they are written, with a key in prov's state store.".into());
     }
@@ -159,9 +168,10 @@ impl Outline {
             is_done: takeover.done.contains(&step),
         };
         let going = takeover.leftovers.iter().filter(|leftover| is_in(run, leftover.phase) && !leftover.holds_data);
+        let outage = if takeover.done.contains(&TakeoverStep::ControlPlane) { NO_MORE_OUTAGE } else { OUTAGE };
         let mut outline = Self {
             steps: TakeoverStep::ALL.map(step).into(),
-            cautions: vec![OUTAGE.to_owned(), WAY_BACK.to_owned()],
+            cautions: vec![outage.to_owned(), WAY_BACK.to_owned()],
             adopted: adopted(run, takeover),
             made: tasks_with(run, Action::Create),
             removed: going.map(|leftover| format!("by --finish: {}", describe_leftover(leftover))).collect(),
@@ -205,11 +215,17 @@ impl Outline {
         let deletes_data = run.options().consent.data_loss && is_in(run, Phase::Cluster);
         let goes = |leftover: &&Leftover| is_in(run, leftover.phase) && (deletes_data || !leftover.holds_data);
         let mut removed: Vec<String> = takeover.leftovers.iter().filter(goes).map(describe_leftover).collect();
+        let mut cautions = vec!["After --finish there is no way back to kops.".to_owned()];
         if is_in(run, Phase::Iam) && !takeover.inherited.statements.is_empty() {
             removed.push("from the roles, kops's permissions".to_owned());
+            cautions.push(
+                "The roles get prov's usual policies. Until now, the cloud controller and the volume driver have worked \
+                 under kops's, so check a new load balancer and a new volume afterwards."
+                    .to_owned(),
+            );
         }
         Self {
-            cautions: vec!["After --finish there is no way back to kops.".to_owned()],
+            cautions,
             removed,
             left: if deletes_data { takeover.left.iter().cloned().collect() } else { takeover.staying() },
             ..Self::default()

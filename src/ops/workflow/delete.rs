@@ -44,7 +44,7 @@ pub async fn delete<'s, F: Frontend>(
     if record.is_stack() {
         sharing::check_unused(&name, &neighbours(store, &name).await?)?;
     }
-    takeover::check_delete(&record)?;
+    takeover::check_none_is_open(&record)?;
     frontend.warn(&takeover::left_behind(&record));
     // A record that was restored from before the first apply has no account either, but has revisions beside it.
     let was_never_applied = record.account().is_none() && store.unlisted_revisions(&record).await?.is_empty();

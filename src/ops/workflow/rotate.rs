@@ -8,7 +8,7 @@ use crate::keys::{Entry, KeyStore, Sort};
 use crate::ops::author;
 use crate::ops::config::{Configuration, Draft, Settings, stored_spec};
 use crate::ops::failure::Failure;
-use crate::ops::guard::rotation;
+use crate::ops::guard::{rotation, takeover};
 use crate::ops::machines::{Selection, Survey};
 use crate::ops::options::RunOptions;
 use crate::ops::store::load_stored;
@@ -48,6 +48,7 @@ pub async fn rotate(
     load_stored(store, rotation.cluster).await?;
     let work = async {
         let record = load_stored(store, rotation.cluster).await?;
+        takeover::check_none_is_open(&record)?;
         let keys = KeyStore::new(store, rotation.cluster);
         let mut changed = Vec::new();
         let mut lines = Vec::new();

@@ -7,6 +7,7 @@ use super::lock::{Locking, exclusively};
 use super::steps;
 use crate::diag::Diagnostics;
 use crate::ops::config::{Desired, Draft, edits};
+use crate::ops::guard::takeover;
 use crate::ops::options::RunOptions;
 use crate::ops::saved_plan::{Basis, Input, SavedPlan};
 use crate::ops::{cloudinit, terraform};
@@ -89,6 +90,7 @@ pub async fn converge<'s, F: Frontend>(
     extras: Extras<'_>,
 ) -> Result<Converged<'s>, F::Error> {
     if let Some(folder) = extras.terraform {
+        takeover::check_none_is_open(&desired.draft.record).map_err(Diagnostics::from)?;
         terraform::check_folder(folder, desired.name(), &options.phases)?;
         desired = desired.for_terraform()?;
     }

@@ -129,6 +129,20 @@ fn a_second_state_store_cannot_take_what_the_first_has_adopted() {
     let Some(kops) = Kops::replay("default") else { return };
     kops.migrate("--phase iam,network --yes").exits(0);
     kops.migrate("--state elsewhere --yes").exits(1).says("use the --state that they were made with").writes_nothing();
+
+    // A script that goes back must not take the wrong store for success.
+    kops.migrate("--state elsewhere --abort --yes").exits(1).says("but prov has tagged").writes_nothing();
+    kops.prov("migrate cluster", "--state elsewhere --abort --yes").exits(1).says("has no migration of");
+}
+
+#[test]
+fn an_update_of_a_running_kops_cluster_points_to_migrate() {
+    let Some(kops) = Kops::replay("default") else { return };
+    kops.prov("update cluster", &format!("--state s3://{KOPS_BUCKET}")).exits(1).says("prov migrate cluster");
+    kops.prov("import cluster", &format!("--from s3://{KOPS_BUCKET}")).exits(0);
+    for flags in ["", "--adopt"] {
+        kops.prov("update cluster", flags).exits(1).says("prov migrate cluster");
+    }
 }
 
 #[test]

@@ -68,6 +68,21 @@ impl Kops {
         self.replace("cluster-completed.spec", old, new);
     }
 
+    /// As the agent of a booted control-plane instance does.
+    pub fn attach_etcd_volume(&self) {
+        let volume = self.world.made("Volumes", "etcd_volume/main/a");
+        let is_slot = |instance: &&Json| {
+            instance["Placement"]["AvailabilityZone"] == volume["AvailabilityZone"]
+                && tag(instance, "aws:autoscaling:groupName").is_some_and(|group| group.contains(".masters."))
+        };
+        let instances = self.instances();
+        let instance = &instances.iter().find(is_slot).unwrap()["InstanceId"];
+        self.world.aws(
+            "ec2.attach_volume",
+            json!({"VolumeId": volume["VolumeId"], "InstanceId": instance, "Device": "/dev/xvdu"}),
+        );
+    }
+
     /// The hash of each file of kops's store.
     pub fn store(&self) -> BTreeMap<String, String> {
         let listed = items(&self.world.aws("s3.list_objects_v2", json!({"Bucket": KOPS_BUCKET}))["Contents"]);

@@ -31,6 +31,8 @@ fn is_taken_over_and_deleted(recording: &str) {
     kops.prov("update cluster", "--detailed-exitcode").changes_nothing().says("is being taken over from kops");
     kops.prov("delete cluster", "--unregister --yes").exits(1).says("--finish or --abort");
     kops.prov("delete cluster", "--yes").exits(1).says("--finish or --abort").writes_nothing();
+    kops.prov("create keypair all --name", "").exits(1).says("--finish or --abort");
+    kops.prov("update cluster", "--target terraform --out tf").exits(1).says("--finish or --abort");
 
     kops.migrate("--finish").exits(0).writes_nothing().never_says("Needs a roll").never_says("drifted");
     kops.migrate("--finish --yes").exits(0).says("`kops delete cluster` would destroy");
@@ -91,6 +93,9 @@ fn an_abort_after_each_step_gives_kops_its_cluster_as_it_was() {
             let instances = kops.instances();
             kops.migrate(&format!("--until {step} --yes")).exits(0);
             let has_stopped_kops = ["control-plane", "workers"].contains(&step);
+            if has_stopped_kops {
+                kops.attach_etcd_volume();
+            }
             let warning =
                 if has_stopped_kops { "Every write to the Kubernetes API since 20" } else { "No write is lost" };
             kops.migrate("--abort").exits(0).writes_nothing().says(warning);

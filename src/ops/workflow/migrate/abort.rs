@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use super::assessment::draft_for_policy;
 use super::migration::{Migrated, Migration, census, kops_cloud, spec_of};
 use crate::cloud::kops::Census;
 use crate::diag::Diagnostic;
 use crate::ops::config::{Desired, Draft};
 use crate::ops::failure::Failure;
+use crate::ops::kops_store::KopsStore;
 use crate::ops::options::RunOptions;
 use crate::ops::run::Run;
 use crate::ops::takeover::{Outline, estate, obstacles};
@@ -15,16 +17,16 @@ use crate::ops::workflow::frontend::MigrationFrontend;
 use crate::ops::workflow::steps;
 use crate::plan::Goal;
 use crate::record::{Adopted, ClusterRecord, Intent, TEAM_PHASES, Takeover};
-use crate::resource::{Found, Mark, Phase, Record, compare};
+use crate::resource::{Found, Mark, Ownership, Phase, Record, compare};
 use crate::value::Map;
 
 impl<F: MigrationFrontend> Migration<'_, F> {
     /// Hands back what the run's phases have adopted, and deletes what they have made. If it applies, the caller holds the
     /// lock.
-    pub async fn abort(&self) -> Result<Migrated, Failure> {
+    pub async fn abort(&self, from: Option<&KopsStore>) -> Result<Migrated, Failure> {
         let (store, name) = (self.roller.store, self.roller.name);
-        let Some(record) = store.load(name).await? else { return Ok(Migrated::NeverBegun) };
-        let Some(mut takeover) = record.intent().takeover.clone() else { return Ok(Migrated::NeverBegun) };
+        let stored = store.load(name).await?.and_then(|record| Some((record.intent().takeover.clone()?, record)));
+        let Some((mut takeover, record)) = stored else { return self.confirm_nothing_to_undo(from).await };
         self.check_may_abort(&record, &takeover)?;
         takeover.is_aborting = true;
 
@@ -74,6 +76,30 @@ impl<F: MigrationFrontend> Migration<'_, F> {
                 .await?;
         }
         Ok(Migrated::Aborted { remaining: Vec::new() })
+    }
+
+    /// An abort that has ended leaves no record, and the wrong state store has none either. Only the cloud can tell the
+    /// two apart.
+    async fn confirm_nothing_to_undo(&self, from: Option<&KopsStore>) -> Result<Migrated, Failure> {
+        let (store, name) = (self.roller.store, self.roller.name);
+        let unknown = format!("the state store {} has no migration of `{name}`", store.location);
+        let Some(from) = from else {
+            let help =
+                "check --state or PROV_STATE_STORE. With --from, the cloud shows whether one was aborted already";
+            return Err(Diagnostic::error(unknown).help(help).into());
+        };
+        let options = RunOptions { applying: false, ..self.options() };
+        let desired = Desired::new(draft_for_policy(store, from, name, &[]).await?, &options)?;
+        let run = Box::pin(Run::prepare(store, desired, options)).await?;
+        obstacles::check_account(&run)?;
+        let is_in_run =
+            |found: &&Found| matches!(&found.ownership, Ownership::Marked(mark) if self.has_phase(mark.phase));
+        match run.inventory().resources.iter().filter(is_in_run).find(|found| found.is_alive()) {
+            None => Ok(Migrated::NeverBegun),
+            Some(found) => Err(Diagnostic::error(format!("{unknown}, but prov has tagged {}", found.label()))
+                .help("use the --state with which the migration was begun")
+                .into()),
+        }
     }
 
     fn check_may_abort(&self, record: &ClusterRecord, takeover: &Takeover) -> Result<(), Diagnostic> {

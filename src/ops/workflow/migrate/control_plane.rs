@@ -36,14 +36,19 @@ pub(super) async fn has_marker(run: &Run<'_>, record: &ClusterRecord, file: &str
 
 impl<F: MigrationFrontend> Migration<'_, F> {
     /// Waits for as long as a machine needs to boot. The API may be away, so the user hears of a cause meanwhile.
-    async fn await_instances(&self, record: &ClusterRecord, check: impl AsyncFnMut() -> Outcome) -> Result<(), Stop> {
+    async fn await_instances(
+        &self,
+        run: &Run<'_>,
+        record: &ClusterRecord,
+        check: impl AsyncFnMut() -> Outcome,
+    ) -> Result<(), Stop> {
         let options = self.roller.options;
         let timing = Timing { max_task_duration: self.roller.rolling.pace.validation_timeout, ..options.timing };
         let runner = Runner::new(timing, options.interrupt.clone());
         let relay_reports = async {
             loop {
                 tokio::time::sleep(REPORT_INTERVAL).await;
-                self.reported_problems(record).await.iter().for_each(|problem| self.frontend.note(problem));
+                self.reported_problems(run, record).await.iter().for_each(|problem| self.frontend.note(problem));
             }
         };
         tokio::select! {
@@ -85,9 +90,9 @@ impl<F: MigrationFrontend> Migration<'_, F> {
             Ok(())
         };
         let help = "kops's control plane runs on. Fix the cause and run the same command again, or use --abort";
-        match self.await_instances(&record, are_ready).await {
+        match self.await_instances(run, &record, are_ready).await {
             Ok(()) => Ok(()),
-            Err(stop) => Err(self.explain(stop, &record, help).await),
+            Err(stop) => Err(self.explain(stop, run, &record, help).await),
         }
     }
 
@@ -137,7 +142,7 @@ impl<F: MigrationFrontend> Migration<'_, F> {
         }
         let record = load_stored(self.roller.store, self.roller.name).await?;
         let is_healthy = async || self.check_control_plane(run, &record).await;
-        match self.await_instances(&record, is_healthy).await {
+        match self.await_instances(run, &record, is_healthy).await {
             Ok(()) => self.frontend.note("prov's control plane serves the API."),
             Err(stop @ Stop::TimedOut { .. }) if !rolling.pace.fail_on_validate_error => {
                 self.frontend.note(&format!("going on, as --fail-on-validate-error=false allows: {stop}"));
@@ -145,7 +150,7 @@ impl<F: MigrationFrontend> Migration<'_, F> {
             Err(stop) => {
                 let help =
                     "the instances go on by themselves. Run the same command again, or go back to kops with --abort";
-                return Err(self.explain(stop, &record, help).await);
+                return Err(self.explain(stop, run, &record, help).await);
             }
         }
         Ok(())
@@ -173,22 +178,26 @@ impl<F: MigrationFrontend> Migration<'_, F> {
     }
 
     /// Adds what the control plane's instances say of themselves.
-    async fn explain(&self, stop: Stop, record: &ClusterRecord, help: &str) -> Failure {
+    async fn explain(&self, stop: Stop, run: &Run<'_>, record: &ClusterRecord, help: &str) -> Failure {
         if matches!(stop, Stop::Interrupted) {
             return Failure::Interrupted;
         }
         let mut parts = vec![format!("prov's control plane is not ready: {stop}")];
-        parts.extend(self.reported_problems(record).await);
+        parts.extend(self.reported_problems(run, record).await);
         Diagnostic::error(parts.join("; ")).help(help).into()
     }
 
     /// It only adds detail to another message, so what cannot be read is left out.
-    async fn reported_problems(&self, record: &ClusterRecord) -> Vec<String> {
+    async fn reported_problems(&self, run: &Run<'_>, record: &ClusterRecord) -> Vec<String> {
         let selection = Selection { roles: vec![GroupRole::ControlPlane], ..Selection::default() };
         let Ok(survey) = self.roller.survey(selection).await else { return Vec::new() };
         let Ok(checkup) = Checkup::with(self.roller.store, record, survey.cloud.clone()) else { return Vec::new() };
         let problems = checkup.overview(&survey.slots, None).await.problems;
-        let told = problems.iter().filter(|(_, problem)| !problem.is_empty());
+        let Ok(census) = census(run).await else { return Vec::new() };
+        // kops's instances make no reports.
+        let is_from_prov =
+            |id: &str| census.instances.iter().any(|instance| instance.id == id && instance.is_from_prov);
+        let told = problems.iter().filter(|(id, problem)| is_from_prov(id) && !problem.is_empty());
         told.map(|(instance, problem)| format!("{instance}: {problem}")).collect()
     }
 }
