@@ -11,6 +11,9 @@ const SAMPLE: [&str; 3] = [
     "ec2:DeleteLaunchTemplate",
 ];
 
+/// With `4`, the whole series kills at every fourth write only.
+const STRIDE_VARIABLE: &str = "PROV_TEST_STRIDE";
+
 struct Trial(Kops);
 
 impl Trial {
@@ -56,8 +59,10 @@ fn after_a_kill_the_same_command_ends_the_same_way_and_an_abort_gives_all_back()
     let cases: Vec<[Option<Write>; 3]> = if wants_all_cases() {
         let series = [forward, backward, finishing];
         let lengths = series.each_ref().map(Vec::len);
-        report(&format!("killing a takeover, an abort and a finish at each of {lengths:?} writes"));
+        let stride = std::env::var(STRIDE_VARIABLE).map_or(1, |given| given.parse().unwrap());
+        report(&format!("killing a takeover, an abort and a finish at one in {stride} of {lengths:?} writes"));
         (0..lengths.into_iter().max().unwrap())
+            .step_by(stride)
             .map(|n| series.each_ref().map(|writes| writes.get(n).cloned()))
             .collect()
     } else {
@@ -90,6 +95,9 @@ fn after_a_kill_the_same_command_ends_the_same_way_and_an_abort_gives_all_back()
             trial.kill("--finish", finishing.as_ref());
             trial.run("--finish");
             trial.0.assert_looks_like(&finished, &format!("the finish was killed at {finishing:?}"));
+        }
+        if wants_all_cases() {
+            report(&format!("passed: {forward:?}, {backward:?}, {finishing:?}"));
         }
     });
 }
