@@ -244,7 +244,7 @@ class Migration(ClusterTest):
 
         self.visitor.is_over.set()
         self.migrate("--until=workers")
-        self.assertEqual(self.kops_machines("node"), [])
+        self.eventually("kops's worker has ended", lambda: not self.kops_machines("node"))
         self.eventually("the nodes are prov's", lambda: self.nodes() == {each.id for each in self.prov_machines()})
         self.assertIn(self.eventually("the pod has moved", self.web_pod)["spec"]["nodeName"], self.site.machines)
         self.check_kops_is_untouched()
