@@ -48,7 +48,12 @@ pub fn in_plan(run: &Run<'_>, takeover: &Takeover) -> Diagnostics {
     let steps = &run.plan().steps;
     let missing = steps.iter().filter(|step| must_exist(step) && step.action == Action::Create);
     let missing: Vec<String> = missing.map(|step| format!("`{}`", step.id)).collect();
-    if !missing.is_empty() {
+    // What another state store has adopted only looks missing, and the planner's refusal names that cause.
+    let is_adopted_elsewhere =
+        |found: &Found| found.ownership.mark().is_some() && found.ownership.mark_of(&run.record().owner().id).is_none();
+    if !missing.is_empty()
+        && !run.inventory().resources.iter().any(|found| found.is_alive() && is_adopted_elsewhere(found))
+    {
         let message = format!("kops has built nothing for {}", listing(missing, SHOWN));
         obstacles.push(Diagnostic::error(message).help(format!("add it after the migration; or {APPLY_AND_ROLL}")));
     }

@@ -128,7 +128,11 @@ fn an_account_without_the_cluster_is_refused_in_every_phase() {
 fn a_second_state_store_cannot_take_what_the_first_has_adopted() {
     let Some(kops) = Kops::replay("default") else { return };
     kops.migrate("--phase iam,network --yes").exits(0);
-    kops.migrate("--state elsewhere --yes").exits(1).says("use the --state that they were made with").writes_nothing();
+    kops.migrate("--state elsewhere --yes")
+        .exits(1)
+        .says("use the --state that they were made with")
+        .never_says("built nothing")
+        .writes_nothing();
 
     // A script that goes back must not take the wrong store for success.
     kops.migrate("--state elsewhere --abort --yes").exits(1).says("but prov has tagged").writes_nothing();
