@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
@@ -14,6 +15,7 @@ pub struct Source {
     pub text: String,
     /// Where each line ends. It is found when a line's number is first asked for.
     line_ends: OnceLock<Vec<usize>>,
+    is_marked_elsewhere: AtomicBool,
 }
 
 impl PartialEq for Source {
@@ -24,12 +26,26 @@ impl PartialEq for Source {
 
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), text: text.into(), line_ends: OnceLock::new() })
+        Arc::new(Self {
+            name: name.into(),
+            text: text.into(),
+            line_ends: OnceLock::new(),
+            is_marked_elsewhere: false.into(),
+        })
     }
 
     /// Whether it has `prov.sensitive`. In a file with a mistake, nothing tells which lines that covers, so none is quoted.
-    fn marks_secrets(&self) -> bool {
+    pub fn marks_secrets(&self) -> bool {
         self.text.contains("sensitive:") || self.text.contains("\"sensitive\"")
+    }
+
+    /// For a file whose text another file may mark as sensitive.
+    pub fn never_quote(&self) {
+        self.is_marked_elsewhere.store(true, Ordering::Relaxed);
+    }
+
+    fn may_be_quoted(&self) -> bool {
+        !self.marks_secrets() && !self.is_marked_elsewhere.load(Ordering::Relaxed)
     }
 }
 
@@ -150,7 +166,7 @@ impl Diagnostic {
             Severity::Warning => Level::WARNING,
         };
         let mut group = Group::with_title(level.primary_title(&self.message));
-        if let Some(span) = self.span.as_ref().filter(|span| span.source.marks_secrets()) {
+        if let Some(span) = self.span.as_ref().filter(|span| !span.source.may_be_quoted()) {
             group = group.element(Origin::path(span.source.name.as_str()).line(span.line()));
             if !self.label.is_empty() {
                 group = group.element(Level::NOTE.message(&self.label));

@@ -1,14 +1,14 @@
 //! Flags that several commands share.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, Parser, ValueEnum};
 
 use super::global::{Global, kops_variable};
-use super::output::Detail;
-use crate::diag::{Diagnostic, Diagnostics};
+use super::output::{self, Detail};
+use crate::diag::{Diagnostic, Diagnostics, suggest};
 use crate::exec::Timing;
 use crate::names::{STACK, is_stack, quoted};
 use crate::ops::saved_plan::Input;
@@ -16,6 +16,9 @@ use crate::ops::{self, RunOptions};
 use crate::plan::{Consent, Goal};
 use crate::resource::{Lifecycle, Phase};
 use crate::spec::{Manifest, ManifestKind, read_manifests};
+use crate::yaml;
+
+type ByCluster = BTreeMap<String, Vec<Manifest>>;
 
 #[derive(Args)]
 pub struct Files {
@@ -38,17 +41,66 @@ impl Files {
         Input { files: self.files.clone(), allow_unsupported: self.allow_unsupported }
     }
 
-    /// The manifests of each cluster.
-    pub fn read(&self, name: Option<&str>) -> Result<BTreeMap<String, Vec<Manifest>>, Diagnostics> {
+    /// The manifests of each cluster. With a name, all clusters among them must be that one.
+    pub fn read(&self, name: Option<&str>) -> Result<ByCluster, Diagnostics> {
+        sorted(self.manifests()?, name)
+    }
+
+    /// The same for a command that only looks at files. A folder with no manifest of its own stands for the folders
+    /// below it, and a name chooses among several clusters.
+    pub fn read_with_subfolders(&self, name: Option<&str>) -> Result<ByCluster, Diagnostics> {
+        if self.folder_of_folders().is_none() {
+            return self.read_choosing(name);
+        }
+        let mut fleet = ops::read_fleet(&self.files, self.allow_unsupported)?;
+        output::diagnostics(&fleet.warnings);
+        if let Some(name) = name {
+            let help = suggest(name, fleet.members.iter().map(|member| member.name.as_str()));
+            if fleet.members.iter().all(|member| member.name != name) {
+                fleet.check()?;
+                return Err(Diagnostic::error(format!("the folders hold no {}", quoted(name))).help(help).into());
+            }
+            fleet.members.retain(|member| member.name == name);
+        }
+        fleet.check()?;
+        fleet.members.into_iter().map(|member| Ok((member.name, member.manifests?))).collect()
+    }
+
+    /// If the files hold several clusters, or the name is a stack's, the name leaves the others out.
+    fn read_choosing(&self, name: Option<&str>) -> Result<ByCluster, Diagnostics> {
+        let manifests = self.manifests()?;
+        let clusters = manifests.iter().filter(|manifest| manifest.kind == ManifestKind::Cluster).count();
+        let is_named = |manifest: &Manifest| manifest.kind.is_head() && manifest.cluster.as_deref() == name;
+        if (clusters > 1 || name.is_some_and(is_stack)) && manifests.iter().any(is_named) {
+            let mut all = sorted(manifests, None)?;
+            all.retain(|own, _| Some(own.as_str()) == name);
+            return Ok(all);
+        }
+        sorted(manifests, name.filter(|name| !is_stack(name)))
+    }
+
+    fn manifests(&self) -> Result<Vec<Manifest>, Diagnostics> {
         if self.files.is_empty() {
             return Err(Diagnostic::error("no manifest is given").help("give one with -f FILE").into());
         }
-        let manifests = read_manifests(&self.files, self.allow_unsupported)?;
-        let has_cluster = manifests.iter().any(|manifest| manifest.kind == ManifestKind::Cluster);
-        if name.is_none() && !has_cluster && manifests.iter().any(|manifest| manifest.cluster.is_none()) {
-            return ops::by_cluster(manifests, kops_variable("KOPS_CLUSTER_NAME").as_deref());
+        // Were the folders below it read, a path that is cut short could change or delete every cluster.
+        if let Some(folder) = self.folder_of_folders() {
+            let error = Diagnostic::error(format!("{folder} holds no .yaml, .yml or .json file"));
+            return Err(error.help("this command reads no folder below it; give the cluster's own folder").into());
         }
-        ops::by_cluster(manifests, name)
+        let mut warnings = Diagnostics::default();
+        let manifests = read_manifests(&self.files, self.allow_unsupported, &mut warnings);
+        output::diagnostics(&warnings);
+        manifests
+    }
+
+    /// One that is given, and holds folders but no manifest.
+    fn folder_of_folders(&self) -> Option<&String> {
+        self.files.iter().find(|input| {
+            let mut entries = std::fs::read_dir(input).into_iter().flatten().flatten();
+            entries.any(|entry| entry.path().is_dir())
+                && yaml::yaml_files_if_any(Path::new(input)).is_ok_and(|files| files.is_empty())
+        })
     }
 
     /// One cluster's name and manifests. With no files, the name is needed.
@@ -58,7 +110,7 @@ impl Files {
                 || Diagnostic::error("no cluster is named").help("give its name, or its manifests with -f FILE");
             return Ok((name.or_else(|| kops_variable("KOPS_CLUSTER_NAME")).ok_or_else(missing)?, Vec::new()));
         }
-        let mut clusters = self.read(name.as_deref().filter(|name| !is_stack(name)))?;
+        let mut clusters = self.read_choosing(name.as_deref())?;
         // A folder may hold a cluster together with its stacks. A name chooses among them.
         if let Some(chosen) = name.as_ref().and_then(|name| clusters.remove_entry(name)) {
             return Ok(chosen);
@@ -73,6 +125,14 @@ impl Files {
                 .help("name one, or give the files of one")
         })?)
     }
+}
+
+fn sorted(manifests: Vec<Manifest>, name: Option<&str>) -> Result<ByCluster, Diagnostics> {
+    let has_cluster = manifests.iter().any(|manifest| manifest.kind == ManifestKind::Cluster);
+    if name.is_none() && !has_cluster && manifests.iter().any(|manifest| manifest.cluster.is_none()) {
+        return ops::by_cluster(manifests, kops_variable("KOPS_CLUSTER_NAME").as_deref());
+    }
+    ops::by_cluster(manifests, name)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -11,6 +11,7 @@ pub mod cloudinit;
 pub mod config;
 mod failure;
 mod files;
+mod folders;
 pub mod guard;
 mod identity;
 pub mod kops_store;
@@ -31,6 +32,7 @@ pub mod workflow;
 
 pub use failure::{Failure, one_line};
 pub use files::{check_writable, write_privately};
+pub use folders::{Fleet, Member, read_fleet};
 pub use identity::Identity;
 pub use options::{Connections, Customization, RunOptions};
 pub use sources::{by_cluster, stored_manifests};

@@ -218,6 +218,9 @@ sections! {
 
     /// What prov adds to kops's fields.
     pub struct Extensions {
+        /// Files or folders, relative to this file, whose manifests lie under this cluster's. One path needs no list.
+        #[serde(skip_serializing)]
+        pub base: super::BasePaths,
         /// Lifecycles by kind, task id or kops type.
         pub lifecycles: BTreeMap<String, crate::resource::Lifecycle>,
         /// Kubernetes manifests, by name.

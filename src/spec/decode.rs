@@ -5,6 +5,7 @@ use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
+use super::base::paths::{FILES_ONLY, ONLY_IN_FILES, RENDER_FIRST};
 use super::verbatim::{self, VERBATIM};
 use super::{Manifest, kops, misplaced};
 use crate::diag::{Diagnostic, Diagnostics, Span, nearest, suggest, typos};
@@ -144,6 +145,11 @@ impl Decoder<'_> {
             let value = match (&schema["properties"][&entry.key], &schema["additionalProperties"]) {
                 (known, _) if known[FOREIGN].is_string() => {
                     self.foreign(entry, &inner, known[FOREIGN].as_str().unwrap_or_default());
+                    None
+                }
+                (known, _) if known[FILES_ONLY] == true => {
+                    let refusal = self.manifest.loss(ONLY_IN_FILES.into(), RENDER_FIRST, "it has no effect");
+                    self.problems.push(refusal.at(&entry.key_span));
                     None
                 }
                 (known @ Json::Object(_), _) => self.value(&entry.value, known, &inner),

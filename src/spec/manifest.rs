@@ -1,7 +1,6 @@
 //! One document of a manifest, known by its kind and name.
 
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -43,50 +42,29 @@ pub struct Manifest {
     /// The cluster that it says it belongs to; for a stack, `stack/NAME`.
     pub cluster: Option<String>,
     pub root: Node,
-    /// The document as written.
+    /// The document as written, or as merged with its base.
     pub text: String,
     /// Fields that prov lacks are warnings, not errors.
     pub lenient: bool,
 }
 
-const MANIFEST_LIMIT: usize = 10_000;
+/// The manifests of one text, as they are written: no base is laid under them.
+pub fn parse_manifests(source: &Arc<Source>, lenient: bool) -> Result<Vec<Manifest>, Diagnostics> {
+    parse_partial(source, lenient).and_then(check_names)
+}
 
-/// Reads files, folders and `-`.
-pub fn read_manifests(inputs: &[String], lenient: bool) -> Result<Vec<Manifest>, Diagnostics> {
-    let (mut problems, mut manifests) = (Diagnostics::default(), Vec::<Manifest>::new());
-    for input in inputs {
-        let sources = match Path::new(input) {
-            _ if input == "-" => vec![yaml::read_stdin()],
-            path if path.is_dir() => {
-                problems.keep(yaml::yaml_files(path)).iter().flatten().map(|file| yaml::read_file(file)).collect()
-            }
-            path => vec![yaml::read_file(path)],
-        };
-        for source in sources {
-            manifests.extend(problems.keep(source.and_then(|s| parse_manifests(&s, lenient))).unwrap_or_default());
-            if let Some(extra) = manifests.get(MANIFEST_LIMIT) {
-                let error = Diagnostic::error(format!("there are more than {MANIFEST_LIMIT} manifests"));
-                return Err(error.at(&extra.root.span).help("split them into several clusters or runs").into());
-            }
-        }
-    }
-    let mut seen = std::collections::BTreeMap::new();
-    for later in &manifests {
-        if let Some(first) = seen.insert((later.kind, &later.name, &later.cluster), later) {
-            let message = format!("{} `{}` is given twice", later.kind, later.name);
-            let help = format!("the first is at {}; keep one of them", first.root.locate("metadata.name"));
-            problems.push(Diagnostic::error(message).at(later.root.locate("metadata.name")).help(help));
-        }
-    }
-    if manifests.is_empty() && problems.errors() == 0 {
-        let message = format!("there is no manifest in {}", inputs.join(", "));
-        problems
-            .push(Diagnostic::error(message).help("a manifest has an `apiVersion`, a `kind`, `metadata` and a `spec`"));
+pub(super) fn check_names(manifests: Vec<Manifest>) -> Result<Vec<Manifest>, Diagnostics> {
+    let mut problems = Diagnostics::default();
+    for manifest in manifests.iter().filter(|manifest| manifest.name.is_empty()) {
+        let error = Diagnostic::error(format!("this {} has no name", manifest.kind));
+        let help = "set `metadata.name`; if this is a base, give the files that name it instead";
+        problems.push(error.at(manifest.root.locate("metadata.name")).help(help));
     }
     problems.check().map(|()| manifests)
 }
 
-pub fn parse_manifests(source: &Arc<Source>, lenient: bool) -> Result<Vec<Manifest>, Diagnostics> {
+/// A Cluster or a Stack with no name gets an empty one.
+pub(super) fn parse_partial(source: &Arc<Source>, lenient: bool) -> Result<Vec<Manifest>, Diagnostics> {
     let mut problems = Diagnostics::default();
     let documents = yaml::parse(source)?.into_iter().flat_map(split_list);
     let manifests = documents.filter_map(|document| problems.keep(identify(document, lenient))).collect();
@@ -129,6 +107,7 @@ fn identify(Document { root, text }: Document, lenient: bool) -> Result<Manifest
     let name = match metadata("name").and_then(Node::text) {
         Some(name) if !name.is_empty() => name.to_owned(),
         _ if kind == ManifestKind::SSHCredential => "admin".to_owned(),
+        _ if kind.is_head() => String::new(),
         _ => return Err(error("metadata.name", format!("this {kind} has no name"), "set `metadata.name`")),
     };
     let cluster = match kind {

@@ -16,6 +16,7 @@ macro_rules! choices {
     )*};
 }
 
+mod base;
 mod charts;
 mod cluster;
 mod components;
@@ -26,6 +27,7 @@ mod drift;
 pub mod edit;
 mod editable;
 mod etcd;
+pub mod files;
 mod group;
 mod identity;
 mod karpenter;
@@ -48,6 +50,7 @@ mod verbatim;
 
 use std::collections::BTreeMap;
 
+pub use base::{BasePaths, Bases, labelled, paths, refuse_base};
 pub use charts::*;
 pub use cluster::*;
 pub use components::*;
@@ -56,12 +59,11 @@ pub use dns::*;
 pub use drift::DriftException;
 pub use editable::editable;
 pub use etcd::*;
+pub use files::read_manifests;
 pub use group::*;
 pub use identity::*;
 pub use karpenter::*;
-pub use manifest::{
-    API_VERSION, CLUSTER_LABEL, Manifest, ManifestKind, OWN_API_VERSION, parse_manifests, read_manifests,
-};
+pub use manifest::{API_VERSION, CLUSTER_LABEL, Manifest, ManifestKind, OWN_API_VERSION, parse_manifests};
 pub use network::*;
 pub use node::*;
 pub use pod_network::*;

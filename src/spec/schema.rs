@@ -2,6 +2,8 @@
 
 use serde_json::{Value as Json, json};
 
+use super::base::PATCH;
+use super::base::paths::FILES_ONLY;
 use super::decode::{METADATA, schema_of};
 use super::manifest::API_VERSION;
 use super::{ClusterSpec, GroupSpec, ManifestKind, SshCredentialSpec, kops};
@@ -66,6 +68,13 @@ fn any_spelling(choice: &str) -> String {
 fn loosen(schema: &mut Json) {
     let Some(schema) = schema.as_object_mut() else { return };
     schema.remove("format");
+    if schema.contains_key(FILES_ONLY) {
+        return;
+    }
+    // A cluster may delete an item of its base's list, or replace the list.
+    if let Some(item) = schema.get_mut("items").filter(|item| item["properties"]["name"].is_object()) {
+        item["properties"][PATCH] = json!({"enum": ["delete", "replace"]});
+    }
     let declared = schema.get("type").and_then(|sort| sort.as_str().or(sort[0].as_str())).map(str::to_owned);
     match declared.as_deref() {
         Some("string") => _ = schema.insert("type".into(), json!(["string", "number", "boolean", "null"])),

@@ -15,6 +15,9 @@ type FreeForm = BTreeMap<String, serde_json::Value>;
 
 sections! {
     pub struct StackSpec {
+        /// Files or folders, relative to this file, whose Stack lies under this one. One path needs no list.
+        #[serde(skip_serializing)]
+        pub base: super::BasePaths,
         /// `aws`, which is the default, or `gce`.
         pub cloud_provider: Option<String>,
         /// Where its resources are. It cannot change.

@@ -68,7 +68,7 @@ pub fn yaml_files_if_any(folder: &Path) -> Result<Vec<PathBuf>, Diagnostics> {
     Ok(files)
 }
 
-fn has_yaml_name(path: &Path) -> bool {
+pub fn has_yaml_name(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     // Emacs locks a file that it edits with a link of such a name, which leads nowhere.
     let is_lock = path.is_symlink() && path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b".#");

@@ -4,11 +4,13 @@ mod files;
 mod parse;
 mod plain;
 mod print;
+mod write;
 
-pub use files::{check_links, read, read_file, read_stdin, yaml_files, yaml_files_if_any};
+pub use files::{check_links, has_yaml_name, read, read_file, read_stdin, yaml_files, yaml_files_if_any};
 pub use parse::{Document, parse};
 pub use plain::survives_pyyaml;
 pub use print::{print, to_string};
+pub use write::{write, write_with_origins};
 
 use crate::diag::Span;
 use crate::value::{Map, Value};

@@ -7,6 +7,7 @@ unseen:
   Cluster.prov.deletionProtection: It steers prov's own runs.
   "*.prov.sensitive Cluster.prov.strictDrift Cluster.prov.driftExceptions*": It steers what a preview shows.
   "Cluster.target.terraform.*": It is only written into Terraform's files.
+  Cluster.prov.base: It brings in other fields, whose changes are shown.
   "*.prov.fromStacks": It fills in other fields, whose changes are shown.
   Cluster.prov.charts.web.apiVersions: Only the check of a chart reads it.
   "Cluster.cloudProvider Cluster.project": Another one is another cluster.

@@ -25,7 +25,7 @@ fn count_losses(problems: &Diagnostics, opening: &str) -> Result<(), Diagnostic>
 impl Check {
     pub(super) async fn run(&self, global: &Global) -> Ending {
         let mut problems = Diagnostics::default();
-        for (name, manifests) in self.files.read(global.named_cluster(None)?.as_deref())? {
+        for (name, manifests) in self.files.read_with_subfolders(global.named_cluster(None)?.as_deref())? {
             let draft = Draft::of_files(&name, &manifests).await?;
             let checked = Configuration::new(&draft, &manifests, &global.customization());
             if let Some((Configuration { spec, graph, warnings, .. }, _)) = problems.keep(checked) {

@@ -147,6 +147,7 @@ pub fn with_edit(
     customization: &Customization,
 ) -> Result<Checked, Diagnostics> {
     let edited = parse_manifests(source, true)?;
+    spec::refuse_base(&edited)?;
     let is_the_same = |one: &Manifest| {
         one.kind == old.kind && one.name == old.name && one.cluster.as_ref().is_none_or(|own| own == draft.name())
     };

@@ -258,7 +258,10 @@ fn check_ranges(cluster: &ClusterSpec, networks: Option<&[Ipv4Net]>, report: &mu
         };
         if let Some((first, other, other_range)) = given[..number].iter().find(|(.., other)| overlap(other, range)) {
             let relation = if other_range.contains(range) { "inside" } else { "holds" };
-            let label = format!("{relation} {other_range} (line {})", report.place(&path(*first)).line());
+            let place = report.place(&path(*first));
+            let is_in_same_file = place.source.name == report.place(&path(*position)).source.name;
+            let place = if is_in_same_file { format!("line {}", place.line()) } else { place.to_string() };
+            let label = format!("{relation} {other_range} ({place})");
             let error = Diagnostic::error(format!("subnet `{}` overlaps subnet `{}`", subnet.name, other.name));
             report.push(&path(*position), error.label(label).help(free()));
         } else if let Some(networks) = networks.filter(|all| !all.iter().any(|network| network.contains(range))) {

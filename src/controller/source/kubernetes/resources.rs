@@ -7,7 +7,7 @@ use crate::controller::source::{Desired, Object, Removal, first_error};
 use crate::controller::status::{Leave, Stage, Status};
 use crate::diag::Source;
 use crate::names::STACK;
-use crate::spec::{API_VERSION, CLUSTER_LABEL, ManifestKind, OWN_API_VERSION, parse_manifests, schema};
+use crate::spec::{API_VERSION, CLUSTER_LABEL, ManifestKind, OWN_API_VERSION, parse_manifests, refuse_base, schema};
 
 pub const KINDS: [ManifestKind; 2] = [ManifestKind::Stack, ManifestKind::Cluster];
 const APPROVAL: &str = "prov.local/approve";
@@ -29,6 +29,8 @@ fn definition(kind: ManifestKind) -> Json {
         ManifestKind::Stack => {
             let spec = schema::of_spec(kind);
             let fields = spec["properties"].as_object().into_iter().flatten();
+            // A base is a file, which a custom resource cannot name.
+            let fields = fields.filter(|(name, _)| *name != "base");
             fields.map(|(name, field)| (name.clone(), open(&field["description"]))).collect()
         }
         _ => CLUSTER_PARTS.iter().map(|(name, text)| (name.to_string(), open(&json!(text)))).collect(),
@@ -105,6 +107,7 @@ pub fn object(kind: ManifestKind, resource: &DynamicObject, is_lenient: bool) ->
     let (metadata, name) = (&resource.metadata, resource.metadata.name.as_deref().unwrap_or_default());
     let parse = |text: String| {
         parse_manifests(&Source::new(format!("<{kind} {name}>"), text), is_lenient)
+            .and_then(|manifests| refuse_base(&manifests).map(|()| manifests))
             .map_err(|errors| first_error(&errors))
     };
     let declared = manifests(kind, name, &resource.data["spec"]).and_then(parse);

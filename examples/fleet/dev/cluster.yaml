@@ -1,0 +1,23 @@
+apiVersion: kops.k8s.io/v1alpha2
+kind: Cluster
+metadata:
+  name: dev.example.com
+spec:
+  prov:
+    base: ../base
+    roles:
+      iam: arn:aws:iam::111111111111:role/prov-apply
+      network: arn:aws:iam::111111111111:role/prov-apply
+      cluster: arn:aws:iam::111111111111:role/prov-apply
+      preview: arn:aws:iam::111111111111:role/prov-preview
+  networkCIDR: 10.10.0.0/16
+  cloudLabels:
+    environment: dev
+---
+apiVersion: kops.k8s.io/v1alpha2
+kind: InstanceGroup
+metadata:
+  name: nodes
+spec:
+  minSize: 1
+  maxSize: 2

@@ -1,0 +1,121 @@
+//! Finds the folders that hold manifests.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::diag::{Diagnostic, Diagnostics};
+use crate::spec::files::{ManifestFile, Reader};
+use crate::spec::{API_VERSION, OWN_API_VERSION};
+use crate::yaml;
+
+/// Files that are read together: those directly in one folder, or those that `-f` names one by one.
+#[derive(Default)]
+pub struct Folder {
+    pub path: PathBuf,
+    pub files: Vec<Arc<ManifestFile>>,
+    /// Why its files are not known.
+    pub unlisted: Option<Diagnostics>,
+    /// Whether its files were named one by one, so that a new file beside them does not count.
+    pub is_selection: bool,
+    /// Whether `-f` names it, and not a folder above it.
+    is_given: bool,
+}
+
+impl Folder {
+    /// Whether it is meant to hold a cluster or a stack. A repository has other YAML too, such as its workflows.
+    pub fn counts(&self, warnings: &mut Diagnostics) -> bool {
+        let is_broken = |file: &Arc<ManifestFile>| file.manifests.is_err() && (self.is_selection || is_for_prov(file));
+        if self.has_named_head() || self.unlisted.is_some() || self.files.iter().any(is_broken) {
+            return true;
+        }
+        if let Some(first) = self.files.iter().flat_map(|file| file.manifests.iter().flatten()).next() {
+            let message = format!("no cluster uses this {}", first.kind);
+            let help = "its folder holds no named Cluster or Stack, and no `base` here names it";
+            warnings.push(Diagnostic::warning(message).at(first.root.locate("kind")).help(help));
+        }
+        false
+    }
+
+    fn heads(&self) -> impl Iterator<Item = &crate::spec::Manifest> {
+        self.files.iter().flat_map(|file| file.heads())
+    }
+
+    fn has_named_head(&self) -> bool {
+        self.heads().any(|head| !head.name.is_empty())
+    }
+}
+
+/// Whether a file that could not be read may be a manifest. One that cannot even be opened may be anything.
+fn is_for_prov(file: &ManifestFile) -> bool {
+    let Some(source) = &file.source else { return true };
+    let has_version = |line: &str| {
+        let groups = [API_VERSION, "kops/", OWN_API_VERSION].map(|version| version.split_inclusive('/').next());
+        line.contains("apiVersion") && groups.into_iter().flatten().any(|group| line.contains(group))
+    };
+    source.text.lines().any(has_version)
+}
+
+pub fn folders(inputs: &[String], reader: &mut Reader) -> Result<Vec<Folder>, Diagnostics> {
+    let mut selection = Folder { is_selection: true, is_given: true, ..Folder::default() };
+    let mut found = Vec::new();
+    let mut seen = BTreeSet::new();
+    for input in inputs.iter().map(Path::new) {
+        if input.is_dir() && input != Path::new("-") {
+            descend(input, reader, &mut seen, &mut found);
+            continue;
+        }
+        for file in reader.input(input)? {
+            if let (None, Err(errors)) = (&file.source, &file.manifests) {
+                return Err(errors.clone());
+            }
+            selection.path.clone_from(&file.path);
+            selection.files.push(file);
+        }
+    }
+    // A file that is named, and also lies in a folder that is named, counts once.
+    let is_in_a_folder = |file: &Arc<ManifestFile>| {
+        found.iter().flat_map(|folder| &folder.files).any(|other| other.identity == file.identity)
+    };
+    selection.files.retain(|file| !is_in_a_folder(file));
+    found.push(selection);
+    Ok(found)
+}
+
+/// Links are followed last, so that a folder with a link to it is known by its own path.
+fn descend(root: &Path, reader: &mut Reader, seen: &mut BTreeSet<PathBuf>, found: &mut Vec<Folder>) {
+    let mut waiting = std::collections::VecDeque::from([root.to_owned()]);
+    while let Some(path) = waiting.pop_front() {
+        if !seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
+            continue;
+        }
+        let mut folder = Folder { is_given: path == root, path, ..Folder::default() };
+        match yaml::yaml_files_if_any(&folder.path) {
+            Ok(files) => folder.files = files.iter().map(|file| reader.file(file)).collect(),
+            Err(errors) => folder.unlisted = Some(errors),
+        }
+        let entries = std::fs::read_dir(&folder.path).into_iter().flatten().flatten();
+        let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+        let inner: BTreeSet<PathBuf> = visible.map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
+        for path in inner {
+            if path.is_symlink() { waiting.push_back(path) } else { waiting.push_front(path) }
+        }
+        found.push(folder);
+    }
+}
+
+/// With `-f cluster.yaml -f groups`, moves each file of groups to the folder of its cluster.
+pub fn join_loose_groups(folders: &mut [Folder]) {
+    let (mut homes, others): (Vec<_>, Vec<_>) = folders.iter_mut().partition(|folder| folder.has_named_head());
+    for loose in others.into_iter().filter(|folder| folder.is_given) {
+        loose.files.retain(|file| {
+            let Ok([first, ..]) = file.manifests.as_deref() else { return true };
+            let has_one_home = homes.len() == 1;
+            let is_its_home = |home: &&mut &mut Folder| match &first.cluster {
+                Some(_) => home.heads().any(|head| head.cluster == first.cluster),
+                None => has_one_home && home.is_given,
+            };
+            homes.iter_mut().find(is_its_home).map(|home| home.files.push(file.clone())).is_none()
+        });
+    }
+}
