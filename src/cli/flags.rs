@@ -16,7 +16,6 @@ use crate::ops::{self, RunOptions};
 use crate::plan::{Consent, Goal};
 use crate::resource::{Lifecycle, Phase};
 use crate::spec::{Manifest, ManifestKind, read_manifests};
-use crate::yaml;
 
 type ByCluster = BTreeMap<String, Vec<Manifest>>;
 
@@ -46,10 +45,10 @@ impl Files {
         sorted(self.manifests()?, name)
     }
 
-    /// The same for a command that only looks at files. A folder with no manifest of its own stands for the folders
+    /// The same for a command that only looks at files. A folder with no cluster of its own stands for the folders
     /// below it, and a name chooses among several clusters.
     pub fn read_with_subfolders(&self, name: Option<&str>) -> Result<ByCluster, Diagnostics> {
-        if self.folder_of_folders().is_none() {
+        if !self.files.iter().any(|input| ops::is_tree(Path::new(input))) {
             return self.read_choosing(name);
         }
         let mut fleet = ops::read_fleet(&self.files, self.allow_unsupported)?;
@@ -84,23 +83,14 @@ impl Files {
             return Err(Diagnostic::error("no manifest is given").help("give one with -f FILE").into());
         }
         // Were the folders below it read, a path that is cut short could change or delete every cluster.
-        if let Some(folder) = self.folder_of_folders() {
-            let error = Diagnostic::error(format!("{folder} holds no .yaml, .yml or .json file"));
+        if let Some(folder) = self.files.iter().find(|input| ops::is_tree(Path::new(input))) {
+            let error = Diagnostic::error(format!("{folder} holds no .yaml, .yml or .json file of a cluster"));
             return Err(error.help("this command reads no folder below it; give the cluster's own folder").into());
         }
         let mut warnings = Diagnostics::default();
         let manifests = read_manifests(&self.files, self.allow_unsupported, &mut warnings);
         output::diagnostics(&warnings);
         manifests
-    }
-
-    /// One that is given, and holds folders but no manifest.
-    fn folder_of_folders(&self) -> Option<&String> {
-        self.files.iter().find(|input| {
-            let mut entries = std::fs::read_dir(input).into_iter().flatten().flatten();
-            entries.any(|entry| entry.path().is_dir())
-                && yaml::yaml_files_if_any(Path::new(input)).is_ok_and(|files| files.is_empty())
-        })
     }
 
     /// One cluster's name and manifests. With no files, the name is needed.

@@ -32,7 +32,7 @@ pub mod workflow;
 
 pub use failure::{Failure, one_line};
 pub use files::{check_writable, write_privately};
-pub use folders::{Fleet, Member, read_fleet};
+pub use folders::{Fleet, Member, is_tree, read_fleet};
 pub use identity::Identity;
 pub use options::{Connections, Customization, RunOptions};
 pub use sources::{by_cluster, stored_manifests};

@@ -32,11 +32,6 @@ impl ManifestFile {
     pub fn folder(&self) -> &Path {
         paths::folder_of(&self.path)
     }
-
-    /// The manifests of a file that is no base.
-    pub fn named_manifests(&self) -> Result<Vec<Manifest>, Diagnostics> {
-        self.manifests.clone().and_then(check_names)
-    }
 }
 
 /// Reads each file once, so that all clusters see the same base, and a mistake in it is reported once.
@@ -177,12 +172,7 @@ pub fn assemble(
         layered.iter().filter(|one| files.iter().any(|file| Arc::ptr_eq(file, &one.file))).collect();
     let mut manifests = Vec::new();
     for file in files {
-        let owner = if layered.is_empty() { None } else { owner_of_unlabelled(file, files) };
-        let owner = owner.filter(|owner| owner.own_setting("base").is_some());
-        for mut manifest in problems.keep(file.named_manifests()).unwrap_or_default() {
-            manifest.cluster = manifest.cluster.or_else(|| owner?.cluster.clone());
-            manifests.push(manifest);
-        }
+        manifests.extend(problems.keep(with_owners(file, files)).unwrap_or_default());
     }
     problems.keep(check_unique(&manifests, |manifest| manifest.cluster.as_ref()));
     problems.check()?;
@@ -193,9 +183,22 @@ pub fn assemble(
     problems.check().map(|()| manifests)
 }
 
+/// The manifests of a file that is no base. The groups of a cluster that has a base need no label to belong to it.
+pub fn with_owners(file: &ManifestFile, siblings: &[Arc<ManifestFile>]) -> Result<Vec<Manifest>, Diagnostics> {
+    let mut manifests = check_names(file.manifests.clone()?)?;
+    if manifests.iter().any(|manifest| manifest.cluster.is_none())
+        && let Some(owner) = owner_of_unlabelled(file, siblings).filter(|owner| owner.own_setting("base").is_some())
+    {
+        for manifest in &mut manifests {
+            manifest.cluster.get_or_insert_with(|| owner.name.clone());
+        }
+    }
+    Ok(manifests)
+}
+
 /// The Cluster that a file's groups belong to if they have no label: the only one in the file, or else in its folder,
 /// or else in all the files.
-pub fn owner_of_unlabelled<'a>(file: &ManifestFile, files: &'a [Arc<ManifestFile>]) -> Option<&'a Manifest> {
+fn owner_of_unlabelled<'a>(file: &ManifestFile, files: &'a [Arc<ManifestFile>]) -> Option<&'a Manifest> {
     let clusters_in = |is_near: &dyn Fn(&ManifestFile) -> bool| -> Vec<&'a Manifest> {
         let heads = files.iter().filter(|other| is_near(other)).flat_map(|other| other.heads());
         heads.filter(|head| head.kind == ManifestKind::Cluster).collect()

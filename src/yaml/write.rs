@@ -156,6 +156,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::testing::seeded(2000))]
+
         #[test]
         fn any_text_is_read_back(text in "[-a:#'\"\\\\|. \n\n\t\r\u{85}\u{a0}\u{2028}\u{feff}é]{0,8}") {
             let json = serde_json::json!({"list": [&text, {&text: &text}], "last": &text});

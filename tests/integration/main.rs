@@ -7,6 +7,7 @@ mod commands;
 mod defaults;
 mod delete;
 mod faults;
+mod fleets;
 mod foreign;
 mod gce;
 mod guards;

@@ -2,10 +2,11 @@
 
 use crate::support::*;
 
-const GUIDES: [&str; 7] = [
+const GUIDES: [&str; 8] = [
     "README.md",
     "docs/first-cluster.md",
     "docs/teams.md",
+    "docs/fleets.md",
     "docs/recovery.md",
     "docs/stacks.md",
     "docs/plugins.md",

@@ -1,5 +1,6 @@
 //! Where objects come from.
 
+mod base_files;
 mod folder;
 mod kubernetes;
 mod store;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use footprint::Footprint;
 use walk::Folder;
+pub use walk::is_tree;
 
 use super::sources::by_cluster;
 use crate::diag::{Diagnostic, Diagnostics};
@@ -81,7 +82,8 @@ pub fn read_fleet(inputs: &[String], lenient: bool) -> Result<Fleet, Diagnostics
         folder.files = own;
     }
     walk::join_loose_groups(&mut folders);
-    for folder in folders.iter().filter(|folder| folder.counts(&mut warnings)).collect::<Vec<_>>() {
+    folders.retain(|folder| folder.counts(&mut warnings));
+    for folder in &folders {
         members.extend(members_in(folder, &layered, &bases, &mut warnings));
     }
     if members.is_empty() {

@@ -1,6 +1,6 @@
 //! Finds the folders that hold manifests.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ impl Folder {
     /// Whether it is meant to hold a cluster or a stack. A repository has other YAML too, such as its workflows.
     pub fn counts(&self, warnings: &mut Diagnostics) -> bool {
         let is_broken = |file: &Arc<ManifestFile>| file.manifests.is_err() && (self.is_selection || is_for_prov(file));
-        if self.has_named_head() || self.unlisted.is_some() || self.files.iter().any(is_broken) {
+        if has_named_head(&self.files) || self.unlisted.is_some() || self.files.iter().any(is_broken) {
             return true;
         }
         if let Some(first) = self.files.iter().flat_map(|file| file.manifests.iter().flatten()).next() {
@@ -36,14 +36,10 @@ impl Folder {
         }
         false
     }
+}
 
-    fn heads(&self) -> impl Iterator<Item = &crate::spec::Manifest> {
-        self.files.iter().flat_map(|file| file.heads())
-    }
-
-    fn has_named_head(&self) -> bool {
-        self.heads().any(|head| !head.name.is_empty())
-    }
+fn has_named_head(files: &[Arc<ManifestFile>]) -> bool {
+    files.iter().flat_map(|file| file.heads()).any(|head| !head.name.is_empty())
 }
 
 /// Whether a file that could not be read may be a manifest. One that cannot even be opened may be anything.
@@ -54,6 +50,30 @@ fn is_for_prov(file: &ManifestFile) -> bool {
         line.contains("apiVersion") && groups.into_iter().flatten().any(|group| line.contains(group))
     };
     source.text.lines().any(has_version)
+}
+
+/// Whether this folder's clusters can only be in the folders below it: it has no manifest, or only a base with no name.
+pub fn is_tree(folder: &Path) -> bool {
+    let inner = subfolders(folder);
+    if inner.is_empty() {
+        return false;
+    }
+    let mut reader = Reader::new(true);
+    let mut files_in = |folder: &Path| -> Vec<Arc<ManifestFile>> {
+        yaml::yaml_files_if_any(folder).iter().flatten().map(|file| reader.file(file)).collect()
+    };
+    let own = files_in(folder);
+    if own.is_empty() {
+        return true;
+    }
+    let is_a_base = own.iter().any(|file| file.heads().next().is_some()) && !has_named_head(&own);
+    is_a_base && inner.iter().any(|folder| has_named_head(&files_in(folder)))
+}
+
+fn subfolders(folder: &Path) -> BTreeSet<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    visible.map(|entry| entry.path()).filter(|path| path.is_dir()).collect()
 }
 
 pub fn folders(inputs: &[String], reader: &mut Reader) -> Result<Vec<Folder>, Diagnostics> {
@@ -84,7 +104,7 @@ pub fn folders(inputs: &[String], reader: &mut Reader) -> Result<Vec<Folder>, Di
 
 /// Links are followed last, so that a folder with a link to it is known by its own path.
 fn descend(root: &Path, reader: &mut Reader, seen: &mut BTreeSet<PathBuf>, found: &mut Vec<Folder>) {
-    let mut waiting = std::collections::VecDeque::from([root.to_owned()]);
+    let mut waiting = VecDeque::from([root.to_owned()]);
     while let Some(path) = waiting.pop_front() {
         if !seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
             continue;
@@ -94,10 +114,7 @@ fn descend(root: &Path, reader: &mut Reader, seen: &mut BTreeSet<PathBuf>, found
             Ok(files) => folder.files = files.iter().map(|file| reader.file(file)).collect(),
             Err(errors) => folder.unlisted = Some(errors),
         }
-        let entries = std::fs::read_dir(&folder.path).into_iter().flatten().flatten();
-        let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-        let inner: BTreeSet<PathBuf> = visible.map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
-        for path in inner {
+        for path in subfolders(&folder.path) {
             if path.is_symlink() { waiting.push_back(path) } else { waiting.push_front(path) }
         }
         found.push(folder);
@@ -106,13 +123,13 @@ fn descend(root: &Path, reader: &mut Reader, seen: &mut BTreeSet<PathBuf>, found
 
 /// With `-f cluster.yaml -f groups`, moves each file of groups to the folder of its cluster.
 pub fn join_loose_groups(folders: &mut [Folder]) {
-    let (mut homes, others): (Vec<_>, Vec<_>) = folders.iter_mut().partition(|folder| folder.has_named_head());
+    let (mut homes, others): (Vec<_>, Vec<_>) = folders.iter_mut().partition(|folder| has_named_head(&folder.files));
     for loose in others.into_iter().filter(|folder| folder.is_given) {
         loose.files.retain(|file| {
             let Ok([first, ..]) = file.manifests.as_deref() else { return true };
             let has_one_home = homes.len() == 1;
             let is_its_home = |home: &&mut &mut Folder| match &first.cluster {
-                Some(_) => home.heads().any(|head| head.cluster == first.cluster),
+                Some(_) => home.files.iter().flat_map(|file| file.heads()).any(|head| head.cluster == first.cluster),
                 None => has_one_home && home.is_given,
             };
             homes.iter_mut().find(is_its_home).map(|home| home.files.push(file.clone())).is_none()

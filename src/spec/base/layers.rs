@@ -115,7 +115,11 @@ fn standalone(mut manifest: Manifest, cluster: &str) -> Manifest {
             _ => {}
         }
     }
-    let manifest = labelled(manifest, cluster);
+    let mut manifest = labelled(manifest, cluster);
+    // A base may have no `metadata`, which would then come last.
+    if let Data::Map(entries) = &mut manifest.root.data {
+        entries.sort_by_key(|entry| entry.key == "spec");
+    }
     Manifest { text: yaml::write(&manifest.root), ..manifest }
 }
 

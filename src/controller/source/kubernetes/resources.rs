@@ -153,3 +153,18 @@ pub fn status_patch(status: &Status, old: &Json) -> Json {
         }],
     }})
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_base_is_refused_even_with_allow_unsupported() {
+        let cluster = json!({"cluster": {"prov": {"base": "../base"}}, "instanceGroups": {}});
+        for (kind, spec) in [(ManifestKind::Cluster, cluster), (ManifestKind::Stack, json!({"base": "../base"}))] {
+            let resource = DynamicObject::new("one", &api_resource(kind)).data(json!({"spec": spec}));
+            let desired = object(kind, &resource, true).desired;
+            assert!(matches!(desired, Desired::Invalid(cause) if cause.contains("`base` works only in a file")));
+        }
+    }
+}
