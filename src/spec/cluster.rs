@@ -9,6 +9,7 @@ use super::{
     ServiceAccountRights, Snapshots, Subnet, TerminationHandler, Topology, WarmPool,
 };
 use crate::resource::Tags;
+use crate::spec::clouds::{only_on_aws, only_on_gce};
 
 sections! {
     pub struct ClusterSpec {
@@ -31,6 +32,7 @@ sections! {
         pub cloud_provider: Option<String>,
         /// On GCE, the id of the project.
         #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(transform = only_on_gce)]
         pub project: Option<String>,
         /// Settings that belong to one cloud.
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,6 +49,7 @@ sections! {
         pub network_cidr: Option<String>,
         /// More ranges for the VPC.
         #[serde(rename = "additionalNetworkCIDRs")]
+        #[schemars(transform = only_on_aws)]
         pub additional_network_cidrs: Vec<String>,
         /// A VPC that someone else owns. On GCE, `NAME` or `HOST-PROJECT/NAME`.
         #[serde(rename = "networkID")]
@@ -55,6 +58,7 @@ sections! {
         pub subnets: Vec<Subnet>,
         /// Leaves out the tags by which Kubernetes finds subnets for its load balancers.
         #[serde(rename = "DisableSubnetTags")]
+        #[schemars(transform = only_on_aws)]
         pub disable_subnet_tags: bool,
         /// DNS, and the way in to bastions.
         pub topology: Topology,
@@ -84,6 +88,7 @@ sections! {
         /// Ranges and prefix lists that may reach the nodes' ports.
         pub node_port_access: Vec<String>,
         /// A key pair that someone else owns.
+        #[schemars(transform = only_on_aws)]
         pub ssh_key_name: Option<String>,
 
         /// `main`, and optionally `events`.
@@ -91,14 +96,17 @@ sections! {
         /// Settings of the machines' roles.
         pub iam: Iam,
         /// Policy statements, as a JSON list, by role: `master`, `node` or `bastion`.
+        #[schemars(transform = only_on_aws)]
         pub additional_policies: BTreeMap<String, String>,
         /// `additionalPolicies`, parsed.
         #[serde(skip_deserializing)]
         #[schemars(skip)]
         pub additional_statements: BTreeMap<String, Vec<serde_json::Value>>,
         /// The ARNs of managed policies to attach, by role.
+        #[schemars(transform = only_on_aws)]
         pub external_policies: BTreeMap<String, Vec<String>>,
         /// Lets IAM roles trust the tokens of service accounts.
+        #[schemars(transform = only_on_aws)]
         pub service_account_issuer_discovery: IssuerDiscovery,
         /// More ways for people to reach the API.
         pub authentication: Authentication,
@@ -135,6 +143,7 @@ sections! {
         /// Sizes the groups of nodes to their pods.
         pub cluster_autoscaler: Autoscaler,
         /// Starts the nodes of the groups with `manager: Karpenter`.
+        #[schemars(transform = only_on_aws)]
         pub karpenter: super::Karpenter,
         /// Serves the figures for `kubectl top` and for pod autoscalers.
         pub metrics_server: MetricsServer,
@@ -147,14 +156,18 @@ sections! {
         /// Issues certificates.
         pub cert_manager: CertManager,
         /// Drains a machine before AWS takes it.
+        #[schemars(transform = only_on_aws)]
         pub node_termination_handler: Option<TerminationHandler>,
         /// Makes load balancers for ingresses and services.
+        #[schemars(transform = only_on_aws)]
         pub aws_load_balancer_controller: BalancerController,
         /// Gives pods the roles of their service accounts.
+        #[schemars(transform = only_on_aws)]
         pub pod_identity_webhook: IdentityWebhook,
         /// The container runtime's settings.
         pub containerd: Containerd,
         /// A proxy for all that leaves the cluster by HTTP or HTTPS.
+        #[schemars(transform = only_on_aws)]
         pub egress_proxy: Option<EgressProxy>,
         /// Mirrors for what machines download.
         pub assets: Assets,
@@ -174,6 +187,7 @@ sections! {
         /// How machines are replaced, unless their group says otherwise.
         pub rolling_update: RollingUpdate,
         /// A pool of stopped machines for each group of nodes.
+        #[schemars(transform = only_on_aws)]
         pub warm_pool: Option<WarmPool>,
         /// Settings of the other targets.
         pub target: Targets,
@@ -183,9 +197,11 @@ sections! {
 
     pub struct CloudConfig {
         /// On GCE, one service account for all machines: its email address, or `default`. Default: one for each role.
+        #[schemars(transform = only_on_gce)]
         pub gce_service_account: Option<String>,
         /// On GCE, the driver for persistent disks.
         #[serde(rename = "gcpPDCSIDriver")]
+        #[schemars(transform = only_on_gce)]
         pub disk_driver: DiskDriver,
         /// With false, prov makes no storage class.
         pub manage_storage_classes: Option<bool>,
@@ -252,6 +268,7 @@ sections! {
         /// What `controller run` may do unasked.
         pub controller: super::Autonomy,
         /// The figures of each group that go to CloudWatch.
+        #[schemars(transform = only_on_aws)]
         pub enabled_metrics: Option<Vec<GroupMetric>>,
         /// How many revisions are kept. Default: 10.
         #[schemars(range(min = 2, max = 1000))]
@@ -273,10 +290,13 @@ sections! {
         /// Lets machines pull images from ECR. On GCE it means nothing, as in kops.
         pub allow_container_registry: bool,
         /// The ARN of a policy that bounds every role.
+        #[schemars(transform = only_on_aws)]
         pub permissions_boundary: Option<String>,
         /// Gives each addon that calls AWS a role of its own, in place of the control plane's.
+        #[schemars(transform = only_on_aws)]
         pub use_service_account_external_permissions: bool,
         /// Roles for your own service accounts.
+        #[schemars(transform = only_on_aws)]
         pub service_account_external_permissions: Vec<ServiceAccountRights>,
     }
 }

@@ -19,7 +19,7 @@ pub const METADATA: [&str; 8] =
 /// How many unknown fields of one manifest are named. Finding what each was meant to be is slow, so more are only counted.
 const UNKNOWN_LIMIT: usize = 50;
 
-/// In a field's schema: the name of the other cloud, which alone honours it.
+/// In a field's schema: the name of the cloud that alone honours it. The decoder refuses a field that has it.
 pub const FOREIGN: &str = "x-only-on";
 
 pub fn schema_of<T: JsonSchema>() -> Json {

@@ -1,6 +1,7 @@
 //! A cluster's etcd clusters, their members and their backups.
 
 use super::VolumeType;
+use crate::spec::clouds::only_on_aws;
 
 sections! {
     pub struct EtcdCluster {
@@ -45,9 +46,11 @@ sections! {
         pub volume_size: Option<i32>,
         /// Its volume's operations a second.
         #[schemars(range(min = 100, max = 256000))]
+        #[schemars(transform = only_on_aws)]
         pub volume_iops: Option<i32>,
         /// Its volume's MiB a second.
         #[schemars(range(min = 125, max = 2000))]
+        #[schemars(transform = only_on_aws)]
         pub volume_throughput: Option<i32>,
         /// Whether its volume is encrypted. Default: true.
         pub encrypted_volume: Option<bool>,

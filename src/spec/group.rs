@@ -7,6 +7,7 @@ use super::{
     VolumeType, WarmPool,
 };
 use crate::resource::Tags;
+use crate::spec::clouds::{only_on_aws, only_on_gce};
 
 sections! {
     pub struct GroupSpec {
@@ -37,6 +38,7 @@ sections! {
         /// Its rank with the autoscaler's `priority` expander, which prefers the highest.
         pub autoscale_priority: i32,
         /// Stopped machines that are ready to join, over the cluster's settings.
+        #[schemars(transform = only_on_aws)]
         pub warm_pool: Option<WarmPool>,
         /// The names of subnets of the cluster.
         pub subnets: Vec<String>,
@@ -84,59 +86,81 @@ sections! {
         pub root_volume_type: Option<VolumeType>,
         /// The root volume's operations a second.
         #[schemars(range(min = 100, max = 256000))]
+        #[schemars(transform = only_on_aws)]
         pub root_volume_iops: Option<i32>,
         /// The root volume's MiB a second.
         #[schemars(range(min = 125, max = 2000))]
+        #[schemars(transform = only_on_aws)]
         pub root_volume_throughput: Option<i32>,
         /// Makes the machines EBS-optimized.
+        #[schemars(transform = only_on_aws)]
         pub root_volume_optimization: bool,
         /// Whether the root volume is encrypted. Default: true.
         pub root_volume_encryption: Option<bool>,
         /// The KMS key for the root volume.
         pub root_volume_encryption_key: Option<String>,
         /// More volumes for each machine.
+        #[schemars(transform = only_on_aws)]
         pub volumes: Vec<Volume>,
         /// Disks to format and mount.
+        #[schemars(transform = only_on_aws)]
         pub volume_mounts: Vec<VolumeMount>,
 
         /// The machines' rights.
+        #[schemars(transform = only_on_aws)]
         pub iam: GroupIam,
         /// A security group to use in place of the role's. prov adds its rules to it.
+        #[schemars(transform = only_on_aws)]
         pub security_group_override: Option<String>,
         /// The ids of more security groups for the machines.
+        #[schemars(transform = only_on_aws)]
         pub additional_security_groups: Vec<String>,
         /// Settings of the instance metadata service.
+        #[schemars(transform = only_on_aws)]
         pub instance_metadata: InstanceMetadata,
         /// More parts for cloud-init. With prov's own, they may have 16 KB.
         pub additional_user_data: Vec<UserData>,
         /// Compresses the user data, so that more fits.
+        #[schemars(transform = only_on_aws)]
         pub compress_user_data: bool,
 
         /// Sends CloudWatch figures each minute.
+        #[schemars(transform = only_on_aws)]
         pub detailed_instance_monitoring: bool,
         /// How burstable machines pay for bursts.
+        #[schemars(transform = only_on_aws)]
         pub cpu_credits: Option<CpuCredits>,
         /// Whether the machines share hardware with other accounts.
+        #[schemars(transform = only_on_aws)]
         pub tenancy: Option<Tenancy>,
         /// Asks for spot instances, at up to this price an hour.
+        #[schemars(transform = only_on_aws)]
         pub max_price: Option<String>,
         /// On GCE, `SPOT` asks for spot machines.
         #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(transform = only_on_gce)]
         pub gcp_provisioning_model: Option<ProvisioningModel>,
         /// On GCE, GPUs for each machine.
         #[serde(skip_serializing_if = "Vec::is_empty")]
+        #[schemars(transform = only_on_gce)]
         pub guest_accelerators: Vec<Accelerator>,
         /// Several machine types, and a share of spot machines.
+        #[schemars(transform = only_on_aws)]
         pub mixed_instances_policy: Option<MixedInstances>,
         /// Replaces spot machines that are likely to be taken back.
+        #[schemars(transform = only_on_aws)]
         pub capacity_rebalance: bool,
         /// Protects new machines from scale-in.
+        #[schemars(transform = only_on_aws)]
         pub instance_protection: bool,
         /// What Auto Scaling must not do.
+        #[schemars(transform = only_on_aws)]
         pub suspend_processes: Vec<ScalingProcess>,
         /// Load balancers of someone else's that the machines join.
+        #[schemars(transform = only_on_aws)]
         pub external_load_balancers: Vec<ExternalLoadBalancer>,
         /// The age at which a machine is replaced: from `24h` to `8760h`, or `0` for never.
+        #[schemars(transform = only_on_aws)]
         pub max_instance_lifetime: Option<String>,
         #[serde(skip_deserializing)]
         #[schemars(skip)]
@@ -155,6 +179,7 @@ sections! {
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub sensitive: Vec<String>,
         /// The group's figures that go to CloudWatch. Default: as the cluster says.
+        #[schemars(transform = only_on_aws)]
         pub enabled_metrics: Option<Vec<GroupMetric>>,
         /// Fields to take from the outputs of stacks, as in `networkID: network.vpc`.
         #[serde(skip_serializing_if = "BTreeMap::is_empty")]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Storage;
+use crate::spec::clouds::only_on_aws;
 
 sections! {
     pub struct IssuerDiscovery {
@@ -49,6 +50,7 @@ sections! {
 
     pub struct Authentication {
         /// Lets IAM users and roles in, through the AWS IAM Authenticator.
+        #[schemars(transform = only_on_aws)]
         pub aws: Option<Authenticator>,
     }
 

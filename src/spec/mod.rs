@@ -18,6 +18,7 @@ macro_rules! choices {
 
 mod base;
 mod charts;
+mod clouds;
 mod cluster;
 mod components;
 mod decode;

@@ -1,5 +1,7 @@
 //! A cluster's subnets, its DNS, and the ways in to its API and bastions.
 
+use crate::spec::clouds::{only_on_aws, only_on_gce};
+
 sections! {
     pub struct Subnet {
         /// What groups call it.
@@ -8,11 +10,13 @@ sections! {
         pub zone: Option<String>,
         /// On GCE, its region.
         #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(transform = only_on_gce)]
         pub region: Option<String>,
         /// Without it, prov chooses a free range and remembers it.
         pub cidr: Option<String>,
         /// Gives it IPv6 too: `/64#N` is the Nth part of the VPC's range, in hex. In a shared VPC, it can be a range.
         #[serde(rename = "ipv6CIDR")]
+        #[schemars(transform = only_on_aws)]
         pub ipv6_cidr: Option<String>,
         #[serde(skip_deserializing)]
         #[schemars(skip)]
@@ -26,8 +30,10 @@ sections! {
         pub egress: Option<String>,
         /// An allocated address for the zone's NAT gateway.
         #[serde(rename = "publicIP")]
+        #[schemars(transform = only_on_aws)]
         pub public_ip: Option<String>,
         /// More routes for a private subnet.
+        #[schemars(transform = only_on_aws)]
         pub additional_routes: Vec<Route>,
     }
 
@@ -63,6 +69,7 @@ sections! {
         #[serde(rename = "type")]
         pub kind: Exposure,
         /// The ids of more security groups for it.
+        #[schemars(transform = only_on_aws)]
         pub additional_security_groups: Vec<String>,
         #[serde(skip_deserializing)]
         #[schemars(skip)]
@@ -81,23 +88,30 @@ sections! {
 
     pub struct LoadBalancer {
         /// prov makes only `Network`.
+        #[schemars(transform = only_on_aws)]
         pub class: LoadBalancerClass,
         /// Whether it faces the internet. Default: `Public`.
         #[serde(rename = "type")]
         pub kind: Exposure,
         /// A security group to use in place of its own. prov adds its rules to it.
+        #[schemars(transform = only_on_aws)]
         pub security_group_override: Option<String>,
         /// The ids of more security groups for it.
+        #[schemars(transform = only_on_aws)]
         pub additional_security_groups: Vec<String>,
         /// Lets each zone send traffic to the others.
+        #[schemars(transform = only_on_aws)]
         pub cross_zone_load_balancing: bool,
         /// Port 443 then ends TLS with this certificate, and port 8443 takes client certificates.
+        #[schemars(transform = only_on_aws)]
         pub ssl_certificate: Option<String>,
         /// The TLS policy that goes with `sslCertificate`.
+        #[schemars(transform = only_on_aws)]
         pub ssl_policy: Option<String>,
         /// Where it stands. Default: one suitable subnet in each zone.
         pub subnets: Vec<LoadBalancerSubnet>,
         /// Where it writes its logs.
+        #[schemars(transform = only_on_aws)]
         pub access_log: Option<AccessLog>,
     }
 
@@ -105,9 +119,11 @@ sections! {
         /// The name of a subnet of the cluster.
         pub name: String,
         /// An Elastic IP address, for a public load balancer.
+        #[schemars(transform = only_on_aws)]
         pub allocation_id: Option<String>,
         /// A fixed address, for an internal load balancer.
         #[serde(rename = "privateIPv4Address")]
+        #[schemars(transform = only_on_aws)]
         pub private_ipv4_address: Option<String>,
     }
 

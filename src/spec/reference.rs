@@ -3,7 +3,6 @@
 use serde_json::Value as Json;
 
 use super::decode::FOREIGN;
-use super::resolve::narrow;
 use super::{kops, schema};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/fields.md");
@@ -83,7 +82,7 @@ impl Page {
 fn the_page_of_fields_is_what_the_code_says() {
     let mut page = Page { text: INTRODUCTION.into(), ..Page::default() };
     for kind in schema::KINDS {
-        page.section(&narrow(narrow(schema::of_spec(kind), kind, true), kind, false), &format!("{kind}.spec"));
+        page.section(&schema::of_spec(kind), &format!("{kind}.spec"));
     }
     if std::env::var_os("PROV_UPDATE_DOCS").is_some() {
         std::fs::write(PAGE, &page.text).unwrap();

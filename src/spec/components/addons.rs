@@ -23,7 +23,7 @@ pub const CLOUD_CONTROLLER: &[Row] = &[
 ];
 
 pub const AUTOSCALER: &[Row] = &[
-    ("awsUseStaticInstanceList", Bool, "--aws-use-static-instance-list"),
+    ("awsUseStaticInstanceList", OnlyOnAws(&Bool), "--aws-use-static-instance-list"),
     ("balanceSimilarNodeGroups", Bool, "--balance-similar-node-groups"),
     ("cordonNodeBeforeTerminating", Bool, "--cordon-node-before-terminating"),
     (
@@ -80,7 +80,11 @@ pub const CERT_MANAGER: &[Row] = &[
     ("defaultIssuer", Text, "=The ClusterIssuer for ingresses that name none."),
     ENABLED,
     ("featureGates", Gates, "--feature-gates"),
-    ("hostedZoneIDs", List, "=The Route 53 zones in which it may answer DNS challenges, with a role of its own."),
+    (
+        "hostedZoneIDs",
+        OnlyOnAws(&List),
+        "=The Route 53 zones in which it may answer DNS challenges, with a role of its own.",
+    ),
     ("image", Text, "=The controller's image, in place of the pinned one."),
     ("managed", Bool, "=With false, you install it yourself, and the addons that need it rely on yours."),
     ("nameservers", List, "=The addresses of the controller's DNS servers, three at most."),

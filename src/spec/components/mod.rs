@@ -6,8 +6,10 @@ mod kubernetes;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value as Json, json};
+
+use super::clouds::only_on_aws;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Type {
@@ -33,6 +35,8 @@ enum Type {
     Duration,
     /// A single value that becomes a list.
     One,
+    /// A field of that type, which another cloud refuses.
+    OnlyOnAws(&'static Type),
 }
 
 use Type::*;
@@ -63,24 +67,33 @@ fn describe((name, kind, target): &Row) -> String {
     }
 }
 
-fn schema(rows: &[&[Row]]) -> Schema {
+fn schema_of_type(kind: &Type) -> Schema {
     let text = || json!({"type": "string"});
+    match kind {
+        Text | Pairs | Duration | One | Quantity | Fraction | Under(_) => json_schema!({"type": "string"}),
+        Choice(choices) => json_schema!({"type": "string", "enum": choices}),
+        Signed => json_schema!({"type": "integer"}),
+        Int => json_schema!({"type": "integer", "minimum": 0}),
+        Bool => json_schema!({"type": "boolean"}),
+        List => json_schema!({"type": "array", "items": text()}),
+        Map => json_schema!({"type": "object", "additionalProperties": text()}),
+        Lists => json_schema!({"type": "object", "additionalProperties": {"type": "array", "items": text()}}),
+        Gates => json_schema!({"type": "object", "additionalProperties": {"type": "boolean"}}),
+        OnlyOnAws(inner) => {
+            let mut schema = schema_of_type(inner);
+            only_on_aws(&mut schema);
+            schema
+        }
+    }
+}
+
+fn schema(rows: &[&[Row]]) -> Schema {
     let properties = rows.iter().copied().flatten().map(|row @ (name, kind, _)| {
-        let mut schema = match kind {
-            Text | Pairs | Duration | One | Quantity | Fraction | Under(_) => text(),
-            Choice(choices) => json!({"type": "string", "enum": choices}),
-            Signed => json!({"type": "integer"}),
-            Int => json!({"type": "integer", "minimum": 0}),
-            Bool => json!({"type": "boolean"}),
-            List => json!({"type": "array", "items": text()}),
-            Map => json!({"type": "object", "additionalProperties": text()}),
-            Lists => json!({"type": "object", "additionalProperties": {"type": "array", "items": text()}}),
-            Gates => json!({"type": "object", "additionalProperties": {"type": "boolean"}}),
-        };
-        schema["description"] = describe(row).into();
-        (name.to_string(), schema)
+        let mut schema = schema_of_type(kind);
+        schema.insert("description".into(), describe(row).into());
+        (name.to_string(), schema.to_value())
     });
-    schemars::json_schema!({"type": "object", "properties": properties.collect::<serde_json::Map<_, _>>()})
+    json_schema!({"type": "object", "properties": properties.collect::<serde_json::Map<_, _>>()})
 }
 
 fn flag_text(value: &Json) -> String {
@@ -108,6 +121,7 @@ pub(super) fn is_duration(text: &str) -> bool {
 fn convert(kind: Type, value: Json) -> Result<Json, &'static str> {
     let text = value.as_str().unwrap_or_default();
     match kind {
+        OnlyOnAws(inner) => convert(*inner, value),
         One => Ok(json!([value])),
         Quantity if !is_quantity(text) => Err("write an amount such as 200m or 1Gi"),
         Under(folders) if !folders.iter().any(|folder| text.starts_with(folder)) => Err(

@@ -9,6 +9,7 @@ pub use cilium::*;
 pub use retired::RetiredFields;
 
 use super::Enabled;
+use crate::spec::clouds::only_on_aws;
 
 sections! {
     /// The pod network. Default: Flannel.
@@ -24,6 +25,7 @@ sections! {
         /// Cilium; `{}` for its defaults.
         pub cilium: Option<Cilium>,
         /// The AWS VPC CNI, which gives pods IP addresses of the VPC; `{}` for its defaults.
+        #[schemars(transform = only_on_aws)]
         pub amazonvpc: Option<AmazonVpc>,
         /// kindnet; `{}` for its defaults.
         pub kindnet: Option<Kindnet>,

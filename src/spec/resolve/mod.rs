@@ -4,7 +4,6 @@ mod addons;
 mod api;
 mod basics;
 mod charts;
-mod clouds;
 mod defaults;
 mod dns;
 mod etcd;
@@ -30,12 +29,12 @@ mod snapshots;
 
 pub use basics::check_cluster_name;
 #[cfg(test)]
-pub(super) use clouds::narrow;
 pub(super) use gce::region_of as gce_region_of;
 use report::Report;
 
 pub use pod_network::DEFAULT_CILIUM_VERSION;
 
+use super::clouds;
 use super::decode::{decode, schema_of};
 use super::{
     Allocations, ClusterSpec, Defaults, GroupSpec, KopsDefault, Manifest, ManifestKind, Spec, SshCredentialSpec,
@@ -67,7 +66,7 @@ pub fn resolve_with(
     };
     let cloud = manifest.root.get("spec").and_then(|spec| spec.get("cloudProvider")?.text());
     let is_gce = cloud.is_some_and(|cloud| cloud.eq_ignore_ascii_case("gce"));
-    let schema = clouds::narrow(schema_of::<ClusterSpec>(), ManifestKind::Cluster, is_gce);
+    let schema = clouds::narrow(schema_of::<ClusterSpec>(), is_gce);
     let mut cluster: ClusterSpec = decode(manifest, &schema, problems);
     cluster.name.clone_from(&manifest.name);
     let report = &mut Report::new(manifest, problems);
@@ -93,8 +92,7 @@ pub fn resolve_with(
     karpenter::resolve(&mut cluster, report);
     rolling::check(&cluster.rolling_update, report);
 
-    let (schema, mut groups) =
-        (clouds::narrow(schema_of::<GroupSpec>(), ManifestKind::InstanceGroup, is_gce), Vec::new());
+    let (schema, mut groups) = (clouds::narrow(schema_of::<GroupSpec>(), is_gce), Vec::new());
     let cluster_manifest = manifest;
     for manifest in of_kind(ManifestKind::InstanceGroup) {
         let mut group: GroupSpec = decode(manifest, &schema, problems);
