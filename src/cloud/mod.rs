@@ -5,11 +5,13 @@ pub mod aws;
 pub mod caller;
 #[cfg(feature = "gce")]
 pub mod gce;
+pub mod kind;
 pub mod kops;
 pub mod needs;
 mod non_default;
 pub mod pins;
 mod platform;
+pub mod registry;
 mod tenants;
 
 pub use platform::{Connection, Inspection, Platform, Site};

@@ -3,7 +3,24 @@
 use std::collections::BTreeMap;
 
 use crate::diag::suggest;
-use crate::value::{Map, Value, parse_flag};
+use crate::value::{Map, Value, field, parse_flag};
+
+/// The name of a kind's field. [`fields!`] makes a constant for each, such as `Subnet::cidr`, so that code which
+/// names a field stops compiling when the field is renamed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct FieldName(pub &'static str);
+
+impl FieldName {
+    pub fn of(self, values: &Map) -> &Value {
+        field(values, self.0)
+    }
+}
+
+impl PartialEq<FieldName> for String {
+    fn eq(&self, name: &FieldName) -> bool {
+        self == name.0
+    }
+}
 
 #[derive(Debug, Clone)]
 pub enum Shape {
@@ -219,6 +236,11 @@ pub trait Shaped {
 
 pub trait Fields {
     fn fields() -> Vec<Field>;
+
+    /// The field of that name, to `match` against the constants of [`fields!`].
+    fn named(name: &str) -> Option<FieldName> {
+        Self::fields().iter().find(|field| field.name == name).map(|field| FieldName(field.name))
+    }
 }
 
 macro_rules! shaped {
@@ -247,6 +269,11 @@ macro_rules! fields {
         #[serde(default)]
         pub struct $name {
             $($(#[$field_doc])* pub $field: $type,)*
+        }
+
+        #[allow(non_upper_case_globals, dead_code)]
+        impl $name {
+            $(pub const $field: $crate::resource::FieldName = $crate::resource::FieldName(stringify!($field));)*
         }
 
         impl $crate::resource::Fields for $name {

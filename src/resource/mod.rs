@@ -15,7 +15,7 @@ mod task_id;
 pub use cloud::{Cloud, Found, Locator, Query, Status, Wanted, Write};
 pub use fault::{Fault, FaultClass, Outcome};
 pub(crate) use field::fields;
-pub use field::{Compare, Field, Fields, OnChange, Shape, Shaped};
+pub use field::{Compare, Field, FieldName, Fields, OnChange, Shape, Shaped};
 pub use foreign::{Addition, FOREIGN, unchecked};
 pub use ownership::{
     CLAIM_SEPARATOR, Mark, Owner, Ownership, RECORD_TAG, Record, Remains, SHARING_PREFIX, Tags, cluster_tag,

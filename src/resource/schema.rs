@@ -59,6 +59,7 @@ pub struct Schema {
     /// The names of the kops task types that it covers.
     pub kops_types: &'static [&'static str],
     /// The permissions needed to list it, and to change it. The first of the latter is the one that makes it.
+    /// An AWS kind declares its own in `permissions`, from which these are filled in.
     pub read_actions: &'static [&'static str],
     pub write_actions: &'static [&'static str],
     /// Whether two resources cannot exist side by side, where equal keys are not the whole story.
@@ -103,13 +104,6 @@ impl Schema {
             check_update: |_, _| Ok(()),
             risks: |_, _| Vec::new(),
         }
-    }
-
-    /// Adds permissions to read and to write. Kinds are registered once, so the lists are kept for good.
-    pub fn also_needing(self, reads: &[&'static str], writes: &[&'static str]) -> Self {
-        let read_actions: &[&str] = [self.read_actions, reads].concat().leak();
-        let write_actions: &[&str] = [self.write_actions, writes].concat().leak();
-        Self { read_actions, write_actions, ..self }
     }
 
     pub fn field(&self, name: &str) -> Option<&Field> {

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use super::Attribute;
 use crate::names::short_hash;
-use crate::value::{Map, Value, field};
+use crate::value::{Map, Value};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Block {
@@ -31,9 +32,9 @@ impl Block {
         self
     }
 
-    /// Sets attributes from fields, each given as `attribute` or, where the names differ, `attribute=field`.
-    pub fn copy(self, values: &Map, pairs: &str) -> Self {
-        name_pairs(pairs).fold(self, |block, (attribute, name)| block.set(attribute, field(values, name)))
+    /// Sets attributes from fields.
+    pub fn copy(self, values: &Map, attributes: &[Attribute]) -> Self {
+        attributes.iter().fold(self, |block, (attribute, name)| block.set(attribute, name.of(values)))
     }
 
     pub fn nest(mut self, blocks: impl IntoIterator<Item = Self>) -> Self {
@@ -55,10 +56,6 @@ impl Block {
         self.attributes.iter().for_each(|(_, value)| value.visit_leaves(visit));
         self.blocks.iter().for_each(|block| block.visit_values(visit));
     }
-}
-
-pub fn name_pairs(pairs: &str) -> impl Iterator<Item = (&str, &str)> {
-    pairs.split_whitespace().map(|pair| pair.split_once('=').unwrap_or((pair, pair)))
 }
 
 /// Gives each text an identifier of its own.

@@ -1,6 +1,8 @@
 //! The task graph as Terraform. `docs/terraform.md` says what goes into it and what stays with prov.
 
 mod block;
+#[cfg(test)]
+pub mod coverage;
 mod division;
 mod hcl;
 mod providers;
@@ -17,19 +19,38 @@ pub use translation::{Subject, translate};
 
 use crate::graph::{Outputs, TaskGraph};
 use crate::plan::Policy;
-use crate::resource::Owner;
+use crate::resource::{FieldName, Owner};
 use crate::value::Value;
+
+/// An attribute in Terraform, and the field that it stands for.
+pub type Attribute = (&'static str, FieldName);
 
 /// How one kind is written.
 pub struct Mapping {
     /// The type of its resource and of its data source.
     pub type_name: &'static str,
-    /// The fields that others can refer to, as `attribute=field`. After `data.`, only the data source has it.
-    pub attributes: &'static str,
+    /// The fields that others can refer to.
+    pub attributes: &'static [Attribute],
+    /// More of those, which only the data source has.
+    pub source_attributes: &'static [Attribute],
     /// The task's own resource first, then those that go with it.
     pub resources: fn(&Subject<'_>) -> Vec<Block>,
     /// Fills in the data source that finds it.
     pub lookup: Option<fn(&Subject<'_>, Block) -> Block>,
+    /// The fields that a model can set and that `resources` leaves out, each with why. A test finds any other.
+    pub excused: &'static [(FieldName, &'static str)],
+}
+
+impl Mapping {
+    /// It writes nothing. That is enough for a kind that others name only by an id which the manifest gives.
+    pub const EMPTY: Self = Self {
+        type_name: "",
+        attributes: &[],
+        source_attributes: &[],
+        resources: |_| Vec::new(),
+        lookup: None,
+        excused: &[],
+    };
 }
 
 /// A cloud, as Terraform knows it.

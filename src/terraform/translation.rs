@@ -3,13 +3,13 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::block::{Block, Names, name_pairs};
+use super::block::{Block, Names};
 use super::hcl::Printer;
 use super::references::{Expression, Reference, References};
-use super::{Mapping, Module, Request};
+use super::{Attribute, Mapping, Module, Request};
 use crate::diag::Diagnostic;
 use crate::plan::Policy;
-use crate::resource::{Mark, Tags, Task};
+use crate::resource::{FieldName, Mark, Tags, Task};
 use crate::value::{Later, Map, Value, field};
 
 const STAND_IN: &str = "not-stored-yet";
@@ -24,7 +24,7 @@ pub struct Subject<'a> {
     type_name: &'static str,
 }
 
-struct Translation<'a> {
+pub(super) struct Translation<'a> {
     request: &'a Request<'a>,
     /// As if prov made everything.
     policy: Policy,
@@ -42,25 +42,47 @@ impl Subject<'_> {
         self.translation.request.region
     }
 
-    pub fn get(&self, name: &str) -> &Value {
-        field(&self.spec, name)
+    pub fn get(&self, name: FieldName) -> &Value {
+        name.of(&self.spec)
     }
 
-    pub fn text(&self, name: &str) -> &str {
+    /// The field's value, if the model has given one.
+    pub fn given(&self, name: FieldName) -> Option<&Value> {
+        self.spec.get(name.0)
+    }
+
+    /// Whether the field has a value that is neither empty nor false.
+    pub fn has(&self, name: FieldName) -> bool {
+        !self.get(name).is_empty()
+    }
+
+    pub fn text(&self, name: FieldName) -> &str {
         self.get(name).as_str().unwrap_or_default()
     }
 
-    pub fn texts(&self, name: &str) -> Tags {
+    pub fn texts(&self, name: FieldName) -> Tags {
         self.get(name).parse_into().unwrap_or_default()
     }
 
-    pub fn tags(&self) -> Tags {
-        self.mark.tags(&self.texts("tags"))
+    /// A field as JSON text, unless it is empty.
+    pub fn json(&self, name: FieldName) -> Value {
+        if self.has(name) { self.references().call("jsonencode", [self.get(name).clone()]) } else { Value::Null }
     }
 
-    /// The task's own resource, with attributes as [`Block::copy`] takes them.
-    pub fn resource(&self, pairs: &str) -> Block {
-        Block::labelled(["resource", self.type_name, &self.translation.name(&self.task.id)]).copy(&self.spec, pairs)
+    /// The id by which the manifest names a shared resource, or null.
+    pub fn id(&self) -> &Value {
+        field(&self.spec, "id")
+    }
+
+    /// The ownership tags, and those of the field `tags`.
+    pub fn tags(&self) -> Tags {
+        self.mark.tags(&self.texts(FieldName("tags")))
+    }
+
+    /// The task's own resource, with these attributes.
+    pub fn resource(&self, attributes: &[Attribute]) -> Block {
+        let block = Block::labelled(["resource", self.type_name, &self.translation.name(&self.task.id)]);
+        block.copy(&self.spec, attributes)
     }
 
     /// A resource that goes with it.
@@ -70,7 +92,7 @@ impl Subject<'_> {
 
     /// An attribute of the task's own resource.
     pub fn own(&self, attribute: &str) -> Value {
-        self.translation.refer(self.task, &self.resource("").address(), attribute)
+        self.translation.refer(self.task, &self.resource(&[]).address(), attribute)
     }
 
     /// An attribute of a data source that is no task's.
@@ -108,6 +130,16 @@ impl Subject<'_> {
 }
 
 impl<'a> Translation<'a> {
+    pub(super) fn new(request: &'a Request<'a>) -> Self {
+        Self {
+            request,
+            policy: Policy { only: None, ..request.policy.clone() },
+            references: References::default(),
+            names: RefCell::default(),
+            sources: RefCell::default(),
+        }
+    }
+
     fn name(&self, text: &str) -> String {
         self.names.borrow_mut().of(text)
     }
@@ -120,7 +152,7 @@ impl<'a> Translation<'a> {
         !self.is_kept(task) && !task.shared && self.policy.for_task(task).lifecycle.writes()
     }
 
-    fn subject(&'a self, task: &'a Task, mapping: &Mapping) -> Result<Subject<'a>, String> {
+    pub(super) fn subject(&'a self, task: &'a Task, mapping: &Mapping) -> Result<Subject<'a>, String> {
         let mark = task.mark(self.request.owner, self.request.graph.foreseen(task));
         Ok(Subject { task, spec: self.spec(task)?, mark, translation: self, type_name: mapping.type_name })
     }
@@ -155,11 +187,8 @@ impl<'a> Translation<'a> {
         };
         // A function is given the text itself where it can be, since a placeholder would not be quoted as the text is.
         let foreseen = graph.foreseen(task).get(name).filter(|value| value.is_known());
-        let attribute = name_pairs(mapping.attributes).find(|(_, field)| *field == name);
-        let attribute = attribute.and_then(|(attribute, field)| match attribute.strip_prefix("data.") {
-            Some(of_source) => (!self.is_owned(task)).then_some((of_source, field)),
-            None => Some((attribute, field)),
-        });
+        let of_source = if self.is_owned(task) { &[] } else { mapping.source_attributes };
+        let attribute = mapping.attributes.iter().chain(of_source).find(|(_, field)| field.0 == name);
         let address = match (attribute, mapping.lookup) {
             _ if is_argument && foreseen.is_some() => None,
             (Some(_), _) if self.is_owned(task) => Some(format!("{}.{}", mapping.type_name, self.name(id))),
@@ -255,9 +284,7 @@ impl<'a> Translation<'a> {
 }
 
 pub fn translate(request: &Request<'_>) -> Result<Module, Diagnostic> {
-    let (references, names, sources) = Default::default();
-    let policy = Policy { only: None, ..request.policy.clone() };
-    let translation = Translation { request, policy, references, names, sources };
+    let translation = Translation::new(request);
     let (mut resources, mut addresses) = (Vec::new(), Vec::new());
     for (position, task) in request.graph.tasks().enumerate() {
         let blocks = translation.resources(position, &addresses).map_err(|cause| {

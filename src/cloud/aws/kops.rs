@@ -8,7 +8,7 @@ use aws_sdk_ec2::types::Instance;
 use super::compute::fleet::{self, DETACHED_TAG};
 use super::compute::{autoscaling_group, launch_template, stamp};
 use super::kind::prelude::*;
-use super::{ec2, operations};
+use super::{KINDS, ec2};
 use crate::cloud::kops::{Census, ClusterInstance, KopsCloud};
 use crate::resource::{Found, Mark};
 use crate::value::Map;
@@ -99,7 +99,7 @@ impl KopsCloud for Aws {
     }
 
     async fn restore(&self, now: &Found, spec: &Map, mark: &Mark) -> Outcome {
-        operations(now.schema.kind)?.restore(self, spec, &now.values, mark).await
+        KINDS.operations(now.schema.kind)?.restore(self, spec, &now.values, mark).await
     }
 
     async fn dhcp_options(&self, cluster: &str) -> Outcome<Vec<String>> {

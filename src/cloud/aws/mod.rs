@@ -1,4 +1,4 @@
-//! AWS, through the official SDK. Each kind is one file, registered in [`kinds`].
+//! AWS, through the official SDK. Each kind is one file, registered in [`KINDS`].
 
 mod balancing;
 mod clients;
@@ -25,72 +25,66 @@ mod state_store;
 mod storage;
 pub mod terraform;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
-use async_trait::async_trait;
 pub use clients::{Aws, partition};
 pub use compute::fleet::Groups;
-use kind::{Operations, register};
 pub use platform::Amazon;
 pub use state_store::S3Store;
 
-use crate::resource::{Catalog, Cloud, Fault, Found, Outcome, Query, Schema, Write};
-use crate::value::Map;
+use super::kind::Client;
+use super::registry::{Registry, register};
+use crate::resource::{Catalog, Marking, Schema};
 
-type Registered = (Arc<Schema>, Box<dyn Operations>);
-
-fn kinds() -> &'static [Registered] {
-    static KINDS: LazyLock<Vec<Registered>> = LazyLock::new(|| {
-        vec![
-            register::<iam::role::Role>(),
-            register::<iam::instance_profile::InstanceProfile>(),
-            register::<iam::policy::Policy>(),
-            register::<iam::oidc_provider::OidcProvider>(),
-            register::<network::vpc::Vpc>(),
-            register::<network::vpc_cidr::VpcCidr>(),
-            register::<network::subnet::Subnet>(),
-            register::<network::subnet_tags::SubnetTags>(),
-            register::<network::internet_gateway::InternetGateway>(),
-            register::<network::egress_gateway::EgressGateway>(),
-            register::<network::route_table::RouteTable>(),
-            register::<network::routes::Routes>(),
-            register::<network::address::Address>(),
-            register::<network::nat_gateway::NatGateway>(),
-            register::<network::security_group::SecurityGroup>(),
-            register::<network::rules::Rules>(),
-            register::<network::reference::Reference>(),
-            register::<network::holder::Holder>(),
-            register::<compute::key_pair::KeyPair>(),
-            register::<compute::image::Image>(),
-            register::<compute::launch_template::LaunchTemplate>(),
-            register::<compute::autoscaling_group::AutoscalingGroup>(),
-            register::<compute::volume::Volume>(),
-            register::<compute::network_interface::NetworkInterface>(),
-            register::<karpenter::node_pool::NodePool>(),
-            register::<karpenter::instance::KarpenterInstance>(),
-            register::<balancing::load_balancer::LoadBalancer>(),
-            register::<balancing::target_group::TargetGroup>(),
-            register::<balancing::listener::Listener>(),
-            register::<balancing::classic::ClassicLoadBalancer>(),
-            register::<dns::hosted_zone::HostedZone>(),
-            register::<dns::zone_association::ZoneAssociation>(),
-            register::<dns::record::DnsRecord>(),
-            register::<storage::bucket::Bucket>(),
-            register::<storage::object::Object>(),
-            register::<storage::managed_file::ManagedFile>(),
-            register::<storage::folder::Folder>(),
-            register::<storage::published_file::PublishedFile>(),
-            register::<storage::tenant::Tenant>(),
-            register::<events::queue::Queue>(),
-            register::<events::rule::EventRule>(),
-        ]
-    });
-    &KINDS
-}
+static KINDS: LazyLock<Registry<Aws>> = LazyLock::new(|| {
+    Registry(vec![
+        register::<iam::role::Role>(),
+        register::<iam::instance_profile::InstanceProfile>(),
+        register::<iam::policy::Policy>(),
+        register::<iam::oidc_provider::OidcProvider>(),
+        register::<network::vpc::Vpc>(),
+        register::<network::vpc_cidr::VpcCidr>(),
+        register::<network::subnet::Subnet>(),
+        register::<network::subnet_tags::SubnetTags>(),
+        register::<network::internet_gateway::InternetGateway>(),
+        register::<network::egress_gateway::EgressGateway>(),
+        register::<network::route_table::RouteTable>(),
+        register::<network::routes::Routes>(),
+        register::<network::address::Address>(),
+        register::<network::nat_gateway::NatGateway>(),
+        register::<network::security_group::SecurityGroup>(),
+        register::<network::rules::Rules>(),
+        register::<network::reference::Reference>(),
+        register::<network::holder::Holder>(),
+        register::<compute::key_pair::KeyPair>(),
+        register::<compute::image::Image>(),
+        register::<compute::launch_template::LaunchTemplate>(),
+        register::<compute::autoscaling_group::AutoscalingGroup>(),
+        register::<compute::volume::Volume>(),
+        register::<compute::network_interface::NetworkInterface>(),
+        register::<karpenter::node_pool::NodePool>(),
+        register::<karpenter::instance::KarpenterInstance>(),
+        register::<balancing::load_balancer::LoadBalancer>(),
+        register::<balancing::target_group::TargetGroup>(),
+        register::<balancing::listener::Listener>(),
+        register::<balancing::classic::ClassicLoadBalancer>(),
+        register::<dns::hosted_zone::HostedZone>(),
+        register::<dns::zone_association::ZoneAssociation>(),
+        register::<dns::record::DnsRecord>(),
+        register::<storage::bucket::Bucket>(),
+        register::<storage::object::Object>(),
+        register::<storage::managed_file::ManagedFile>(),
+        register::<storage::folder::Folder>(),
+        register::<storage::published_file::PublishedFile>(),
+        register::<storage::tenant::Tenant>(),
+        register::<events::queue::Queue>(),
+        register::<events::rule::EventRule>(),
+    ])
+});
 
 pub fn catalog() -> Catalog {
     Catalog {
-        schemas: kinds().iter().map(|(schema, _)| schema.clone()).collect(),
+        schemas: KINDS.schemas(),
         unused_kops_types: &[
             "AutoscalingLifecycleHook",
             "DHCPOptions",
@@ -101,29 +95,19 @@ pub fn catalog() -> Catalog {
     }
 }
 
-fn operations(kind: &str) -> Outcome<&'static dyn Operations> {
-    let registered = kinds().iter().find(|(known, _)| known.kind == kind);
-    registered.map(|(_, operations)| &**operations).ok_or_else(|| Fault::fatal(format!("AWS has no `{kind}`")))
-}
+impl Client for Aws {
+    const NAME: &'static str = "AWS";
+    const MARKING: Marking = Marking::Tags;
 
-#[async_trait]
-impl Cloud for Aws {
-    async fn list(&self, schema: &Arc<Schema>, query: &Query) -> Outcome<Vec<Found>> {
-        operations(schema.kind)?.list(self, schema, query).await
+    type Permissions = rights::Permissions;
+
+    fn kinds() -> &'static Registry<Self> {
+        &KINDS
     }
 
-    async fn create(&self, write: &Write<'_>) -> Outcome<Map> {
-        operations(write.schema.kind)?.create(self, write).await
-    }
-
-    async fn update(&self, write: &Write<'_>, old: &Map, remark: bool) -> Outcome {
-        operations(write.schema.kind)?.update(self, write, old, remark).await
-    }
-
-    async fn delete(&self, found: &Found) -> Outcome {
-        match found.tagged_resource().zip(found.ownership.mark()) {
-            Some(((kind, values), mark)) => operations(kind)?.release(self, values, &mark.cluster).await,
-            None => operations(found.schema.kind)?.delete(self, found).await,
-        }
+    fn declare(schema: Schema, permissions: &Self::Permissions) -> Schema {
+        // Kinds are registered once, so the lists are kept for good.
+        let names = |actions: &[rights::Action]| &*Vec::from_iter(actions.iter().map(|action| action.name)).leak();
+        Schema { read_actions: names(&permissions.reads), write_actions: names(&permissions.writes), ..schema }
     }
 }

@@ -3,25 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::Aws;
-use super::rights::{Certainty, Decision, Target, calls_of};
+use super::rights::{Certainty, Decision, Target, actions_of, calls_of};
 use crate::cloud::Inspection;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::exec::Stop;
 use crate::names::count;
 use crate::plan::Step;
 use crate::resource::{Lifecycle, Mark, Record};
-
-/// A run goes on if these are denied, or makes them only in some cases.
-const DISPENSABLE_READS: [&str; 8] = [
-    "autoscaling:DescribeLifecycleHooks",
-    "autoscaling:DescribeWarmPool",
-    "iam:ListRolePolicies",
-    "s3:GetBucketPolicy",
-    "s3:GetBucketPolicyStatus",
-    "s3:GetBucketPublicAccessBlock",
-    "s3:GetObjectAcl",
-    "s3:GetObjectTagging",
-];
 
 /// A kind, one of its actions, and the name by which policies tell its resource from the kind's others.
 type Question = (&'static str, &'static str, String);
@@ -73,9 +61,9 @@ impl Audit<'_> {
     fn actions_of(&self, step: &Step) -> BTreeMap<&'static str, Certainty> {
         let Inspection { plan, owner, needs, .. } = self.inspection;
         let mut actions = calls_of(plan, step, owner);
-        for action in step.schema.read_actions.iter().filter(|_| self.checks_reads) {
-            let certainty = if DISPENSABLE_READS.contains(action) { Certainty::Maybe } else { Certainty::Surely };
-            actions.insert(action, certainty);
+        let reads = actions_of(step.schema.kind).filter(|action| step.schema.read_actions.contains(&action.name));
+        for action in reads.filter(|_| self.checks_reads) {
+            actions.insert(action.name, if action.is_dispensable { Certainty::Maybe } else { Certainty::Surely });
         }
         actions.retain(|action, certainty| *certainty == Certainty::Surely || needs.foresees(step.schema.kind, action));
         actions

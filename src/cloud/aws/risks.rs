@@ -1,9 +1,8 @@
-//! The changes to AWS's kinds that widen rights, open ports, or leave running machines behind.
+//! What the kinds share when they say which of their changes are dangerous: reading policies, and naming a roll.
 
 use std::collections::BTreeSet;
 
 use super::escalation;
-use super::network::rules::Rule;
 use crate::resource::compare::{Change, canonical_policy};
 use crate::resource::{Danger, Risk};
 use crate::roll::USER_DATA;
@@ -12,11 +11,11 @@ use crate::value::{Map, Value, field};
 /// How many names a detail lists.
 const SHOWN: usize = 6;
 
-fn listing(names: impl IntoIterator<Item = String>) -> String {
+pub fn listing(names: impl IntoIterator<Item = String>) -> String {
     crate::names::listing(names, SHOWN)
 }
 
-fn added(change: &Change) -> impl Iterator<Item = &Value> {
+pub fn added(change: &Change) -> impl Iterator<Item = &Value> {
     change.to.items().iter().filter(|item| !change.from.items().contains(item))
 }
 
@@ -77,7 +76,8 @@ fn uncovered<'a>(these: &'a [Right], others: &'a [Right], is_allowed: bool) -> i
     these.iter().filter(move |right| right.is_allowed == is_allowed && !others.iter().any(|other| other.covers(right)))
 }
 
-fn widening(change: &Change) -> Vec<String> {
+/// What a change to a policy document allows, or no longer denies.
+pub fn widening(change: &Change) -> Vec<String> {
     let (old, new) = (rights(&change.from), rights(&change.to));
     let sentence = |rights: Vec<&Right>, verb: &str| {
         let names: BTreeSet<String> = rights.into_iter().map(Right::describe).collect();
@@ -89,7 +89,7 @@ fn widening(change: &Change) -> Vec<String> {
 }
 
 /// One for each wildcard and each way to escalate that the change adds. None is ever left out for length.
-fn escalations(change: &Change) -> BTreeSet<String> {
+pub fn escalations(change: &Change) -> BTreeSet<String> {
     let (old, new) = (rights(&change.from), rights(&change.to));
     let describe = |right: &Right| {
         let condition = if right.condition.as_str() == Some("*") { "" } else { ", under a condition" };
@@ -107,8 +107,8 @@ fn escalations(change: &Change) -> BTreeSet<String> {
     uncovered(&new, &old, true).filter_map(describe).collect()
 }
 
-fn of_new_role(changes: &[Change]) -> Option<String> {
-    let policies = changes.iter().filter(|change| ["policy", "additional_policy"].contains(&change.field.as_str()));
+/// Counts what the policies of a new role allow.
+pub fn of_new_role<'a>(policies: impl Iterator<Item = &'a Change>) -> Option<String> {
     let allowed = policies.flat_map(|change| rights(&change.to)).filter(|right| right.is_allowed);
     let actions: BTreeSet<String> = allowed.map(|right| right.action).collect();
     if actions.iter().any(|action| escalation::is_everything(action)) {
@@ -121,60 +121,8 @@ fn of_new_role(changes: &[Change]) -> Option<String> {
     (!parts.is_empty()).then(|| format!("a new role, with {}", parts.join(" and ")))
 }
 
-pub fn of_role(changes: &[Change], is_new: bool) -> Vec<Risk> {
-    let mut wider = Vec::from_iter(of_new_role(changes).filter(|_| is_new));
-    let mut escalating = BTreeSet::new();
-    for change in changes {
-        match change.field.as_str() {
-            "trust" | "policy" | "additional_policy" => {
-                escalating.extend(escalations(change));
-                // What the manifest adds to a new role is spelt out; prov's own part is only counted.
-                if !is_new || change.field == "additional_policy" {
-                    wider.extend(widening(change));
-                }
-            }
-            "attached_policies" => {
-                wider.extend(added(change).map(|arn| format!("attaches {arn}")));
-                escalating.extend(added(change).filter_map(|arn| escalation::of_managed_policy(arn.as_str()?)));
-            }
-            "permissions_boundary" if !change.from.is_empty() => {
-                wider.push(format!("its boundary is no longer {}", change.from))
-            }
-            _ => {}
-        }
-    }
-    let escalating = escalating.into_iter().map(|detail| Danger::Escalation.because(detail));
-    wider.into_iter().map(|detail| Danger::WiderRights.because(detail)).chain(escalating).collect()
-}
-
-pub fn of_profile(changes: &[Change], is_new: bool) -> Vec<Risk> {
-    let swaps = changes.iter().filter(|change| change.field == "role" && !is_new && !change.to.is_empty());
-    swaps.map(|change| Danger::WiderRights.because(format!("its machines get the role {}", change.to))).collect()
-}
-
-/// A new group's ways in from other groups are left out: every cluster has them.
-pub fn of_rules(changes: &[Change], is_new: bool) -> Vec<Risk> {
-    let new = changes.iter().filter(|change| change.field == "rules").flat_map(added).filter_map(|rule| {
-        let peer = field(rule.as_map()?, "peer");
-        let source = peer.references().first().map(|(task, _)| task.to_string());
-        Some((rule.parse_into::<Rule>().ok().filter(|rule| !rule.egress)?, source))
-    });
-    let opened = new.filter(|(rule, source)| !(is_new && (source.is_some() || rule.peer.starts_with("sg-"))));
-    let describe = |(rule, source): (Rule, Option<String>)| {
-        let traffic =
-            if rule.protocol == "all" { "all traffic".to_owned() } else { format!("{} {}", rule.protocol, rule.ports) };
-        let whole = if rule.peer.ends_with("/0") { ", which is everyone" } else { "" };
-        format!("{} from {}{whole}", traffic.trim_end(), source.unwrap_or(rule.peer))
-    };
-    opened.map(|rule| Danger::OpenPort.because(describe(rule))).collect()
-}
-
-pub fn of_balancer(changes: &[Change], is_new: bool) -> Vec<Risk> {
-    let exposed = changes.iter().filter(|change| change.field == "internal" && !is_new && change.to.is_empty());
-    exposed.map(|_| Danger::OpenPort.because("it will face the internet")).collect()
-}
-
-fn roll(changes: &[Change], is_new: bool, reaches_machines: impl Fn(&Change) -> bool) -> Vec<Risk> {
+/// The risk that running machines keep the old values of the fields that reach them.
+pub fn roll(changes: &[Change], is_new: bool, reaches_machines: impl Fn(&Change) -> bool) -> Vec<Risk> {
     let fields: Vec<String> = changes
         .iter()
         .filter(|change| !is_new && reaches_machines(change))
@@ -186,33 +134,13 @@ fn roll(changes: &[Change], is_new: bool, reaches_machines: impl Fn(&Change) -> 
     )
 }
 
-pub fn of_template(changes: &[Change], is_new: bool) -> Vec<Risk> {
-    let mut risks = roll(changes, is_new, |change| !["name", "tags"].contains(&change.field.as_str()));
-    for change in changes.iter().filter(|_| !is_new) {
-        risks.extend(match change.field.as_str() {
-            "instance_profile" => Some(Danger::WiderRights.because(format!("machines get the profile {}", change.to))),
-            "public_ip" if !change.to.is_empty() => Some(Danger::OpenPort.because("machines get public addresses")),
-            "security_groups" if added(change).next().is_some() => Some(
-                Danger::OpenPort.because(format!("machines join {}", listing(added(change).map(Value::to_string)))),
-            ),
-            _ => None,
-        });
-    }
-    risks
-}
-
-pub fn of_group(changes: &[Change], is_new: bool) -> Vec<Risk> {
-    roll(changes, is_new, |change| match change.field.as_str() {
-        "subnets" => change.from.items().iter().any(|subnet| !change.to.items().contains(subnet)),
-        name => ["launch_template", "mix"].contains(&name),
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::{Value as Json, json};
 
     use super::*;
+    use crate::cloud::aws::iam::role::Role;
+    use crate::cloud::kind::Kind;
     use crate::resource::OnChange;
 
     fn wider(from: Json, to: Json) -> Vec<String> {
@@ -222,7 +150,10 @@ mod tests {
 
     fn of_new(field: &str, value: Json) -> Vec<String> {
         let change = Change { field: field.into(), from: Value::Null, to: value.into(), effect: OnChange::Update };
-        of_role(&[change], true).into_iter().map(|risk| format!("{}: {}", risk.danger.title(), risk.detail)).collect()
+        (Role::schema().risks)(&[change], true)
+            .into_iter()
+            .map(|risk| format!("{}: {}", risk.danger.title(), risk.detail))
+            .collect()
     }
 
     #[test]

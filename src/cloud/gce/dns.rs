@@ -60,14 +60,20 @@ async fn chosen(gce: &Gce, query: &Query) -> Outcome<Arc<Vec<Zone>>> {
 
 #[async_trait]
 impl Kind for Zone {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.dns_zone";
 
     fn schema() -> Schema {
         Schema { role: Role::Lookup, read_actions: &["dns.managedZones.list"], ..Self::base("dns", Phase::Cluster) }
     }
 
+    fn terraform() -> Option<Mapping> {
+        None
+    }
+
     async fn list(gce: &Gce, query: &Query) -> Outcome<Vec<Seen<Self>>> {
-        Ok(chosen(gce, query).await?.iter().map(|zone| (Ownership::Unmarked, zone.clone())).collect())
+        Ok(chosen(gce, query).await?.iter().map(|zone| Seen::new(Ownership::Unmarked, zone.clone())).collect())
     }
 }
 
@@ -111,6 +117,8 @@ impl Record {
 
 #[async_trait]
 impl Kind for Record {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.dns_record";
 
     fn schema() -> Schema {
@@ -125,6 +133,15 @@ impl Kind for Record {
             ],
             ..Self::base("dns", Phase::Cluster)
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "google_dns_record_set",
+            attributes: &[("id", Self::id)],
+            resources: resources,
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(gce: &Gce, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -142,7 +159,7 @@ impl Kind for Record {
             if set.is_some() || claim.is_some() {
                 record.ttl = set.as_ref().map(|set| set["ttl"].number());
                 record.addresses = set.unwrap_or_default()["rrdatas"].texts();
-                found.push((Ownership::from_claim(claim.as_deref(), &query.cluster), record));
+                found.push(Seen::new(Ownership::from_claim(claim.as_deref(), &query.cluster), record));
             }
         }
         Ok(found)
@@ -163,4 +180,18 @@ impl Kind for Record {
         let deletions: Json = set.into_iter().filter(|set| set["type"] == "A").chain([claim]).collect();
         gce.send(Api::Dns.post(self.in_zone(gce, "changes"), json!({"deletions": deletions}))).await.map(drop)
     }
+}
+
+fn resources(record: &Subject<'_>) -> Vec<Block> {
+    let set = |block: Block, name: String, sort: &str| {
+        block.copy(&record.spec, &[("managed_zone", Record::zone)]).set("name", name).set("type", sort)
+    };
+    let usual_ttl = Value::Int(TTL.into());
+    let ttl = record.given(Record::ttl).unwrap_or(&usual_ttl);
+    let claim = set(record.companion("google_dns_record_set", "claim"), claim_name(record.text(Record::name)), "TXT");
+    vec![
+        set(record.resource(&[("rrdatas", Record::addresses)]), format!("{}.", record.text(Record::name)), "A")
+            .set("ttl", ttl),
+        claim.set("ttl", &usual_ttl).set("rrdatas", vec![Value::from(format!("\"{}\"", record.mark.claim()))]),
+    ]
 }

@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 
 use super::client::Gce;
 use super::json::Read;
-use super::kind::Job;
+use crate::cloud::kind::Job;
 use crate::names::{label, short_hash};
 use crate::resource::{Mark, Outcome, Ownership, Record, Remains, Tags};
 

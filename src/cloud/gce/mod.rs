@@ -1,4 +1,4 @@
-//! Google Compute Engine, through its REST APIs. Each kind is registered in [`kinds`].
+//! Google Compute Engine, through its REST APIs. Each kind is registered in [`KINDS`].
 
 mod balancing;
 mod client;
@@ -20,89 +20,73 @@ mod storage;
 mod terraform;
 mod workloads;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use async_trait::async_trait;
 pub use client::Gce;
 pub use endpoints::Endpoints;
-use kind::{Operations, Registered, register};
 pub use platform::Google;
 
-use crate::resource::{Catalog, Cloud, Fault, Found, Outcome, Query, Schema, Write};
-use crate::value::Map;
+use super::kind::Client;
+use super::registry::{Registry, register};
+use crate::resource::{Catalog, Marking, Outcome};
 
-fn kinds() -> &'static [Registered] {
-    static KINDS: LazyLock<Vec<Registered>> = LazyLock::new(|| {
-        vec![
-            register::<iam::account::ServiceAccount>(),
-            register::<iam::shared_account::SharedAccount>(),
-            register::<network::vpc::Network>(),
-            register::<network::subnet::Subnet>(),
-            register::<network::firewall::Firewall>(),
-            register::<network::router::Router>(),
-            register::<network::holder::Holder>(),
-            register::<compute::address::Address>(),
-            register::<compute::disk::Disk>(),
-            register::<compute::image::Image>(),
-            register::<compute::template::Template>(),
-            register::<compute::group::Group>(),
-            register::<balancing::health_check::HealthCheck>(),
-            register::<balancing::backend_service::BackendService>(),
-            register::<balancing::forwarding_rule::ForwardingRule>(),
-            register::<workloads::ServiceBalancer>(),
-            register::<workloads::Route>(),
-            register::<dns::Zone>(),
-            register::<dns::Record>(),
-            register::<storage::bucket::Bucket>(),
-            register::<storage::access::Access>(),
-            register::<storage::object::Object>(),
-            register::<storage::files::ManagedFile>(),
-            register::<storage::files::Folder>(),
-            register::<storage::tenant::Tenant>(),
-        ]
-    });
-    &KINDS
-}
+static KINDS: LazyLock<Registry<Gce>> = LazyLock::new(|| {
+    Registry(vec![
+        register::<iam::account::ServiceAccount>(),
+        register::<iam::shared_account::SharedAccount>(),
+        register::<network::vpc::Network>(),
+        register::<network::subnet::Subnet>(),
+        register::<network::firewall::Firewall>(),
+        register::<network::router::Router>(),
+        register::<network::holder::Holder>(),
+        register::<compute::address::Address>(),
+        register::<compute::disk::Disk>(),
+        register::<compute::image::Image>(),
+        register::<compute::template::Template>(),
+        register::<compute::group::Group>(),
+        register::<balancing::health_check::HealthCheck>(),
+        register::<balancing::backend_service::BackendService>(),
+        register::<balancing::forwarding_rule::ForwardingRule>(),
+        register::<workloads::ServiceBalancer>(),
+        register::<workloads::Route>(),
+        register::<dns::Zone>(),
+        register::<dns::Record>(),
+        register::<storage::bucket::Bucket>(),
+        register::<storage::access::Access>(),
+        register::<storage::object::Object>(),
+        register::<storage::files::ManagedFile>(),
+        register::<storage::files::Folder>(),
+        register::<storage::tenant::Tenant>(),
+    ])
+});
 
 pub fn catalog() -> Catalog {
     Catalog {
-        schemas: kinds().iter().map(|(schema, _)| schema.clone()).collect(),
+        schemas: KINDS.schemas(),
         unused_kops_types: &["HTTPHealthcheck", "Instance", "PoolHealthCheck", "TargetPool"],
     }
 }
 
-fn operations(kind: &str) -> Outcome<&'static dyn Operations> {
-    let registered = kinds().iter().find(|(known, _)| known.kind == kind);
-    registered.map(|(_, operations)| &**operations).ok_or_else(|| Fault::fatal(format!("GCE has no `{kind}`")))
-}
-
 #[async_trait]
-impl Cloud for Gce {
-    async fn list(&self, schema: &Arc<Schema>, query: &Query) -> Outcome<Vec<Found>> {
-        let mut listed = operations(schema.kind)?.list(self, schema, query).await?;
-        if query.seeks_foreign {
-            for found in &mut listed {
-                foreign::inspect(self, query, found).await?;
-            }
-        }
-        Ok(listed)
+impl Client for Gce {
+    const NAME: &'static str = "Google Cloud";
+    /// Names are unique and reads of them do not lag, so no create can make a duplicate.
+    const MARKING: Marking = Marking::Claim;
+
+    /// A custom role is a list of names, and those are in each kind's schema.
+    type Permissions = ();
+
+    fn kinds() -> &'static Registry<Self> {
+        &KINDS
     }
 
-    async fn create(&self, write: &Write<'_>) -> Outcome<Map> {
-        operations(write.schema.kind)?.create(self, write).await
+    async fn await_operation(&self, path: &str) -> Outcome {
+        self.settle(path).await?;
+        Ok(())
     }
 
-    async fn update(&self, write: &Write<'_>, old: &Map, remark: bool) -> Outcome {
-        match write.unwanted {
-            Some(addition) => foreign::remove(self, addition).await,
-            None => operations(write.schema.kind)?.update(self, write, old, remark).await,
-        }
-    }
-
-    async fn delete(&self, found: &Found) -> Outcome {
-        match found.tagged_resource() {
-            Some((kind, values)) => operations(kind)?.release(self, values).await,
-            None => operations(found.schema.kind)?.delete(self, found).await,
-        }
+    async fn delete_at(&self, _kind: &str, path: &str) -> Outcome {
+        self.remove(path).await
     }
 }

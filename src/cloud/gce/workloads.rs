@@ -54,6 +54,8 @@ fn read(rule: &Json, gce: &Gce, query: &Query) -> ServiceBalancer {
 
 #[async_trait]
 impl Kind for ServiceBalancer {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.service_balancer";
 
     fn schema() -> Schema {
@@ -79,12 +81,16 @@ impl Kind for ServiceBalancer {
         }
     }
 
+    fn terraform() -> Option<Mapping> {
+        None
+    }
+
     async fn list(gce: &Gce, query: &Query) -> Outcome<Vec<Seen<Self>>> {
         let rules = gce.in_projects(query, Firewall::KIND, "global/firewalls").await?;
         Ok(rules
             .iter()
             .filter(|rule| is_of_cluster(rule, query))
-            .map(|rule| (Ownership::Workload, read(rule, gce, query)))
+            .map(|rule| Seen::new(Ownership::Workload, read(rule, gce, query)))
             .collect())
     }
 
@@ -113,6 +119,8 @@ fields! {
 
 #[async_trait]
 impl Kind for Route {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.route";
 
     fn schema() -> Schema {
@@ -122,6 +130,10 @@ impl Kind for Route {
             write_actions: &["compute.routes.delete", "compute.networks.updatePolicy", "compute.globalOperations.get"],
             ..Self::base("compute", Phase::Cluster)
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        None
     }
 
     fn path(&self, _: &Gce) -> String {
@@ -136,7 +148,7 @@ impl Kind for Route {
             let machine = route["nextHopInstance"].name();
             let is_ours = route["description"] == "k8s-node-route" && groups.iter().any(|group| group.makes(&machine));
             let ownership = if is_ours { Ownership::Workload } else { Ownership::Unmarked };
-            (ownership, Self { id: route["selfLink"].path(), network: route["network"].path() })
+            Seen::new(ownership, Self { id: route["selfLink"].path(), network: route["network"].path() })
         };
         Ok(routes.iter().map(see).collect())
     }

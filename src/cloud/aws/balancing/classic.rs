@@ -11,20 +11,32 @@ fields! {
 
 #[async_trait]
 impl Kind for ClassicLoadBalancer {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.classic_load_balancer";
 
     fn schema() -> Schema {
         Schema {
             role: KindRole::Workload,
             kops_types: &["ClassicLoadBalancer"],
-            read_actions: &[
-                "ec2:DescribeVpcs",
-                "elasticloadbalancing:DescribeLoadBalancers",
-                "elasticloadbalancing:DescribeTags",
-            ],
-            write_actions: &["elasticloadbalancing:DeleteLoadBalancer"],
             ..Self::base("elasticloadbalancing", Phase::Cluster)
         }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![
+                action("ec2:DescribeVpcs"),
+                action("elasticloadbalancing:DescribeLoadBalancers"),
+                action("elasticloadbalancing:DescribeTags"),
+            ],
+            writes: vec![action("elasticloadbalancing:DeleteLoadBalancer").surely(&[Deleted])],
+            ..Permissions::default()
+        }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping::EMPTY)
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

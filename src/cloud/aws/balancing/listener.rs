@@ -5,6 +5,7 @@ use crate::cloud::aws::compute::fleet::CLUSTER_ID_TAG;
 use crate::cloud::aws::kind::prelude::*;
 use crate::cloud::aws::{ec2, network};
 use crate::cloud::non_default::{self, NonDefault};
+use crate::resource::Found;
 use crate::value::{Map, field};
 
 const NO_ALPN_POLICY: &str = "None";
@@ -92,6 +93,8 @@ macro_rules! configure {
 
 #[async_trait]
 impl Kind for Listener {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.listener";
 
     fn schema() -> Schema {
@@ -99,21 +102,60 @@ impl Kind for Listener {
             parent: Some("load_balancer"),
             overlaps: Some(holds_target_group),
             kops_types: &["NetworkLoadBalancerListener"],
-            read_actions: &[
-                "ec2:DescribeVpcs",
-                "elasticloadbalancing:DescribeLoadBalancers",
-                "elasticloadbalancing:DescribeListeners",
-                "elasticloadbalancing:DescribeTags",
-            ],
-            write_actions: &[
-                "elasticloadbalancing:CreateListener",
-                "elasticloadbalancing:ModifyListener",
-                "elasticloadbalancing:DeleteListener",
-                "elasticloadbalancing:AddTags",
-                "elasticloadbalancing:RemoveTags",
-            ],
             ..Self::base("elasticloadbalancing", Phase::Cluster)
         }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![
+                action("ec2:DescribeVpcs"),
+                action("elasticloadbalancing:DescribeLoadBalancers"),
+                action("elasticloadbalancing:DescribeListeners"),
+                action("elasticloadbalancing:DescribeTags"),
+            ],
+            writes: vec![
+                action("elasticloadbalancing:CreateListener").creates(),
+                action("elasticloadbalancing:ModifyListener").surely(&[
+                    Changed(Self::target_group),
+                    Changed(Self::certificate),
+                    Changed(Self::tls_policy),
+                    Reset,
+                ]),
+                action("elasticloadbalancing:DeleteListener"),
+                action("elasticloadbalancing:AddTags"),
+                action("elasticloadbalancing:RemoveTags"),
+            ],
+            ..Permissions::default()
+        }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_lb_listener",
+            attributes: &[("arn", Self::id)],
+            resources: |listener| {
+                let protocol = if listener.get(Self::certificate).is_empty() { "TCP" } else { "TLS" };
+                let action = Block::new("default_action").set("type", "forward");
+                let block = listener.resource(&[
+                    ("load_balancer_arn", Self::load_balancer),
+                    ("port", Self::port),
+                    ("certificate_arn", Self::certificate),
+                    ("ssl_policy", Self::tls_policy),
+                ]);
+                let block = block.set("protocol", protocol).set("tags", listener.tags());
+                vec![block.nest([action.copy(&listener.spec, &[("target_group_arn", Self::target_group)])])]
+            },
+            lookup: Some(|listener, source| {
+                terraform::find(
+                    listener,
+                    source,
+                    "arn",
+                    &[("load_balancer_arn", Self::load_balancer), ("port", Self::port)],
+                )
+            }),
+            ..Mapping::EMPTY
+        })
     }
 
     /// Only the listeners of the cluster's load balancers and of those that tasks name. Any other goes with its own.
@@ -171,5 +213,15 @@ impl Kind for Listener {
 
     async fn delete(&self, aws: &Aws, _: &Ownership) -> Outcome {
         aws.elb.delete_listener().listener_arn(&self.id).send().await.or_gone()
+    }
+
+    async fn inspect(_: &Aws, _: &Query, found: &mut Found) -> Outcome {
+        let mut what = format!("listener on port {}", Self::port.of(&found.values));
+        // A target group's ARN ends in its name and its id.
+        if let Some(name) = Self::target_group.of(&found.values).as_str().and_then(|arn| arn.rsplit('/').nth(1)) {
+            what.push_str(&format!(" to target group {name}"));
+        }
+        found.set_additions(&[Addition::whole(&what)]);
+        Ok(())
     }
 }

@@ -83,6 +83,8 @@ impl LoadBalancer {
 
 #[async_trait]
 impl Kind for LoadBalancer {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.load_balancer";
 
     fn schema() -> Schema {
@@ -91,29 +93,61 @@ impl Kind for LoadBalancer {
             check_update: placement::check_update,
             caution: placement::caution,
             kops_types: &["NetworkLoadBalancer"],
-            read_actions: &[
-                "ec2:DescribeVpcs",
-                "elasticloadbalancing:DescribeLoadBalancers",
-                "elasticloadbalancing:DescribeTags",
-                "elasticloadbalancing:DescribeLoadBalancerAttributes",
-            ],
-            write_actions: &[
-                "elasticloadbalancing:CreateLoadBalancer",
-                "elasticloadbalancing:DeleteLoadBalancer",
-                "elasticloadbalancing:SetSubnets",
-                "elasticloadbalancing:SetSecurityGroups",
-                "elasticloadbalancing:SetIpAddressType",
-                "elasticloadbalancing:ModifyLoadBalancerAttributes",
-                "elasticloadbalancing:AddTags",
-                "elasticloadbalancing:RemoveTags",
-                "iam:CreateServiceLinkedRole",
-                "ec2:DescribeAccountAttributes",
-                "ec2:DescribeInternetGateways",
-                "ec2:DescribeNetworkInterfaces",
-            ],
-            risks: risks::of_balancer,
+            risks: dangers,
             ..Self::base("elasticloadbalancing", Phase::Cluster)
         }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![
+                action("ec2:DescribeVpcs"),
+                action("elasticloadbalancing:DescribeLoadBalancers"),
+                action("elasticloadbalancing:DescribeTags"),
+                action("elasticloadbalancing:DescribeLoadBalancerAttributes"),
+            ],
+            writes: vec![
+                action("elasticloadbalancing:CreateLoadBalancer").creates(),
+                action("elasticloadbalancing:DeleteLoadBalancer"),
+                action("elasticloadbalancing:SetSubnets").surely(&[Changed(Self::subnets)]),
+                action("elasticloadbalancing:SetSecurityGroups").surely(&[
+                    Changed(Self::security_groups),
+                    Drifted("EnforceSecurityGroupInboundRulesOnPrivateLinkTraffic"),
+                ]),
+                action("elasticloadbalancing:SetIpAddressType").surely(&[Drifted("IpAddressType")]),
+                action("elasticloadbalancing:ModifyLoadBalancerAttributes")
+                    .surely(&[
+                        Gains(Self::cross_zone),
+                        Gains(Self::log_bucket),
+                        Changed(Self::cross_zone),
+                        Changed(Self::log_bucket),
+                    ])
+                    .maybe(&[Changed(Self::log_prefix)]),
+                action("elasticloadbalancing:AddTags"),
+                action("elasticloadbalancing:RemoveTags"),
+                action("iam:CreateServiceLinkedRole").maybe(&[Created]),
+                action("ec2:DescribeAccountAttributes").maybe(&[Created]),
+                action("ec2:DescribeInternetGateways").maybe(&[Created]),
+                action("ec2:DescribeNetworkInterfaces").maybe(&[Changed(Self::subnets)]),
+            ],
+            ..Permissions::default()
+        }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_lb",
+            attributes: &[
+                ("arn", Self::id),
+                ("dns_name", Self::dns_name),
+                ("zone_id", Self::dns_zone),
+                ("vpc_id", Self::vpc),
+            ],
+            resources: resources,
+            lookup: Some(|balancer, source| terraform::find(balancer, source, "arn", &[("name", Self::name)])),
+            excused: &[(Placement::zone, "It follows from the subnet.")],
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -193,4 +227,37 @@ impl Kind for LoadBalancer {
     async fn delete(&self, aws: &Aws, _: &Ownership) -> Outcome {
         aws.elb.delete_load_balancer().load_balancer_arn(&self.id).send().await.or_gone()
     }
+}
+
+fn resources(balancer: &Subject<'_>) -> Vec<Block> {
+    let place = |place| {
+        Block::new("subnet_mapping").copy(
+            place,
+            &[
+                ("subnet_id", Placement::subnet),
+                ("allocation_id", Placement::address),
+                ("private_ipv4_address", Placement::private_ip),
+            ],
+        )
+    };
+    let logs = Block::new("access_logs")
+        .copy(&balancer.spec, &[("bucket", LoadBalancer::log_bucket), ("prefix", LoadBalancer::log_prefix)])
+        .unless_empty();
+    let block = balancer
+        .resource(&[
+            ("name", LoadBalancer::name),
+            ("internal", LoadBalancer::internal),
+            ("security_groups", LoadBalancer::security_groups),
+            ("enable_cross_zone_load_balancing", LoadBalancer::cross_zone),
+        ])
+        .set("load_balancer_type", "network")
+        .set("tags", balancer.tags())
+        .nest(balancer.get(LoadBalancer::subnets).items().iter().filter_map(Value::as_map).map(place));
+    vec![block.nest(logs.map(|logs| logs.set("enabled", true)))]
+}
+
+fn dangers(changes: &[Change], is_new: bool) -> Vec<Risk> {
+    let exposed =
+        changes.iter().filter(|change| change.field == LoadBalancer::internal && !is_new && change.to.is_empty());
+    exposed.map(|_| Danger::OpenPort.because("it will face the internet")).collect()
 }

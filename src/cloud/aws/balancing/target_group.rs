@@ -103,28 +103,55 @@ macro_rules! health_check {
 
 #[async_trait]
 impl Kind for TargetGroup {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.target_group";
 
     fn schema() -> Schema {
-        Schema {
-            exclusive: true,
-            kops_types: &["TargetGroup"],
-            read_actions: &[
-                "ec2:DescribeVpcs",
-                "elasticloadbalancing:DescribeTargetGroups",
-                "elasticloadbalancing:DescribeTags",
-                "elasticloadbalancing:DescribeTargetGroupAttributes",
+        Schema { exclusive: true, kops_types: &["TargetGroup"], ..Self::base("elasticloadbalancing", Phase::Cluster) }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![
+                action("ec2:DescribeVpcs"),
+                action("elasticloadbalancing:DescribeTargetGroups"),
+                action("elasticloadbalancing:DescribeTags"),
+                action("elasticloadbalancing:DescribeTargetGroupAttributes"),
             ],
-            write_actions: &[
-                "elasticloadbalancing:CreateTargetGroup",
-                "elasticloadbalancing:ModifyTargetGroup",
-                "elasticloadbalancing:DeleteTargetGroup",
-                "elasticloadbalancing:ModifyTargetGroupAttributes",
-                "elasticloadbalancing:AddTags",
-                "elasticloadbalancing:RemoveTags",
+            writes: vec![
+                action("elasticloadbalancing:CreateTargetGroup").creates(),
+                action("elasticloadbalancing:ModifyTargetGroup").surely(&[
+                    Changed(Self::health_interval),
+                    Changed(Self::health_threshold),
+                    Changed(Self::health_port),
+                    Drifted("HealthCheckProtocol"),
+                    Drifted("UnhealthyThresholdCount"),
+                ]),
+                action("elasticloadbalancing:DeleteTargetGroup"),
+                action("elasticloadbalancing:ModifyTargetGroupAttributes")
+                    .surely(&[
+                        Changed(Self::preserve_client_ip),
+                        Changed(Self::deregistration_delay),
+                        Changed(Self::proxy_protocol),
+                        Drifted("load_balancing.cross_zone.enabled"),
+                    ])
+                    .maybe(&[Created]),
+                action("elasticloadbalancing:AddTags"),
+                action("elasticloadbalancing:RemoveTags"),
             ],
-            ..Self::base("elasticloadbalancing", Phase::Cluster)
+            ..Permissions::default()
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_lb_target_group",
+            attributes: &[("arn", Self::id)],
+            resources: resources,
+            lookup: Some(|group, source| terraform::find(group, source, "arn", &[("name", Self::name)])),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -189,4 +216,31 @@ impl Kind for TargetGroup {
     async fn delete(&self, aws: &Aws, _: &Ownership) -> Outcome {
         aws.elb.delete_target_group().target_group_arn(&self.id).send().await.or_gone()
     }
+}
+
+fn resources(group: &Subject<'_>) -> Vec<Block> {
+    let interval = group.get(TargetGroup::health_interval).parse_into().unwrap_or_default();
+    let check = Block::new("health_check")
+        .set("protocol", "TCP")
+        .set("timeout", Value::Int(health_timeout(interval).into()))
+        .copy(
+            &group.spec,
+            &[
+                ("interval", TargetGroup::health_interval),
+                ("healthy_threshold", TargetGroup::health_threshold),
+                ("unhealthy_threshold", TargetGroup::health_threshold),
+                ("port", TargetGroup::health_port),
+            ],
+        );
+    let block = group
+        .resource(&[
+            ("name", TargetGroup::name),
+            ("vpc_id", TargetGroup::vpc),
+            ("protocol", TargetGroup::protocol),
+            ("port", TargetGroup::port),
+            ("proxy_protocol_v2", TargetGroup::proxy_protocol),
+        ])
+        .set("deregistration_delay", group.given(TargetGroup::deregistration_delay).unwrap_or(&Value::Int(0)))
+        .set("preserve_client_ip", group.has(TargetGroup::preserve_client_ip));
+    vec![block.set("tags", group.tags()).nest([check])]
 }

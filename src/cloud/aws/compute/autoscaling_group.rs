@@ -1,3 +1,6 @@
+mod blocks;
+mod permissions;
+
 use aws_sdk_autoscaling::types::{self, Filter, LaunchTemplateSpecification, Tag};
 
 use super::group_parts::{self, Hook, WarmPool};
@@ -276,6 +279,8 @@ impl AutoscalingGroup {
 
 #[async_trait]
 impl Kind for AutoscalingGroup {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.autoscaling_group";
 
     fn schema() -> Schema {
@@ -284,43 +289,23 @@ impl Kind for AutoscalingGroup {
             check,
             caution,
             kops_types: &["AutoscalingGroup"],
-            read_actions: &[
-                "autoscaling:DescribeAutoScalingGroups",
-                "autoscaling:DescribeLifecycleHooks",
-                "autoscaling:DescribeWarmPool",
-            ],
-            write_actions: &[
-                "autoscaling:CreateAutoScalingGroup",
-                "autoscaling:UpdateAutoScalingGroup",
-                "autoscaling:DeleteAutoScalingGroup",
-                "autoscaling:AttachLoadBalancerTargetGroups",
-                "autoscaling:DetachLoadBalancerTargetGroups",
-                "autoscaling:AttachLoadBalancers",
-                "autoscaling:DetachLoadBalancers",
-                "autoscaling:SuspendProcesses",
-                "autoscaling:ResumeProcesses",
-                "autoscaling:EnableMetricsCollection",
-                "autoscaling:DisableMetricsCollection",
-                "autoscaling:PutLifecycleHook",
-                "autoscaling:DeleteLifecycleHook",
-                "autoscaling:PutWarmPool",
-                "autoscaling:DeleteWarmPool",
-                "autoscaling:CreateOrUpdateTags",
-                "autoscaling:DeleteTags",
-                "ec2:TerminateInstances",
-                // Rolls use these, and a delete looks for the machines that one has detached.
-                "autoscaling:DetachInstances",
-                "autoscaling:TerminateInstanceInAutoScalingGroup",
-                "ec2:DescribeInstances",
-                // AWS tries the template with the caller's rights.
-                "ec2:RunInstances",
-                "ec2:CreateTags",
-                "iam:PassRole",
-                "iam:CreateServiceLinkedRole",
-            ],
-            risks: risks::of_group,
+            risks: dangers,
             ..Self::base("autoscaling", Phase::Cluster)
         }
+    }
+
+    fn permissions() -> Permissions {
+        permissions::all()
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_autoscaling_group",
+            attributes: &[("name", Self::id), ("name", Self::name)],
+            resources: blocks::resources,
+            lookup: Some(|group, source| terraform::find(group, source, "name", &[("name", Self::name)])),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -410,4 +395,12 @@ impl Kind for AutoscalingGroup {
         }
         Err(Fault::not_yet(format!("{} still to shut down", crate::names::count(group.instances().len(), "machine"))))
     }
+}
+
+fn dangers(changes: &[Change], is_new: bool) -> Vec<Risk> {
+    risks::roll(changes, is_new, |change| match AutoscalingGroup::named(&change.field) {
+        Some(AutoscalingGroup::subnets) => change.from.items().iter().any(|subnet| !change.to.items().contains(subnet)),
+        Some(AutoscalingGroup::launch_template | AutoscalingGroup::mix) => true,
+        _ => false,
+    })
 }

@@ -3,6 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::cloud::aws::ec2::filter;
 use crate::cloud::aws::kind::prelude::*;
 use crate::cloud::aws::{parameters, partition};
+use crate::names::short_hash;
 
 /// The owners that kops manifests name by a word, besides `ubuntu`.
 const OWNERS: [(&[&str], &str); 5] = [
@@ -94,14 +95,28 @@ pub(super) async fn find(aws: &Aws, (name, architecture): (String, String)) -> O
 
 #[async_trait]
 impl Kind for Image {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.image";
 
     fn schema() -> Schema {
-        Schema {
-            role: KindRole::Lookup,
-            read_actions: &["ec2:DescribeImages", parameters::ACTION],
-            ..Self::base("ec2", Phase::Cluster)
+        Schema { role: KindRole::Lookup, ..Self::base("ec2", Phase::Cluster) }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![action("ec2:DescribeImages"), action(parameters::ACTION).scoped(on_parameters)],
+            ..Permissions::default()
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_ami",
+            attributes: &[("id", Self::id), ("root_device_name", Self::root_device)],
+            lookup: Some(lookup),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -111,6 +126,43 @@ impl Kind for Image {
         let distinct: BTreeMap<_, _> = found.into_iter().flatten().map(|seen| (key(&seen), seen)).collect();
         Ok(distinct.into_values().collect())
     }
+}
+
+fn lookup(image: &Subject<'_>, source: Block) -> Block {
+    let (name, source) = (image.text(Image::name), source.set("include_deprecated", true));
+    if name.starts_with("ami-") {
+        return source.nest([terraform::filter("image-id", name)]);
+    }
+    let architecture =
+        image.given(Image::architecture).map(|architecture| terraform::filter("architecture", architecture));
+    if let Some(parameter) = parameter_of(name) {
+        let label = format!("image_{}", short_hash(parameter, 8));
+        let holder = Block::labelled(["data", "aws_ssm_parameter", &label]).set("name", parameter);
+        // `value` is sensitive, and would hide every launch template's image from Terraform's plans.
+        return source
+            .nest([terraform::filter("image-id", image.look_up(holder, "insecure_value"))])
+            .nest(architecture);
+    }
+    let (owner, pattern) = search_terms(name, image.region());
+    source
+        .set("most_recent", true)
+        .set("owners", vec![owner.into()])
+        .nest([terraform::filter("name", pattern)])
+        .nest(architecture)
+}
+
+/// The SSM parameters that images are named by. A public one has no account in its ARN.
+fn on_parameters(needs: &Needs, duty: &Duty, _: &Action) -> Vec<Scope> {
+    let arn = |parameter: &str| {
+        // A version or a label may follow the name.
+        if parameter.starts_with("arn:") {
+            return parameter.split(':').take(6).collect::<Vec<_>>().join(":");
+        }
+        let path = parameter.split(':').next().unwrap_or_default().trim_start_matches('/');
+        let account = if path.starts_with("aws/") { "" } else { &needs.account };
+        format!("arn:{}:ssm:{}:{account}:parameter/{path}", crate::cloud::aws::partition(&needs.region).0, needs.region)
+    };
+    Vec::from_iter(Scope::on(duty.shared_texts(Image::name).iter().filter_map(|name| parameter_of(name)).map(arn)))
 }
 
 #[cfg(test)]

@@ -18,16 +18,40 @@ fields! {
 
 #[async_trait]
 impl Kind for KeyPair {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.key_pair";
 
     fn schema() -> Schema {
-        Schema {
-            can_release: true,
-            kops_types: &["SSHKey"],
-            read_actions: &["ec2:DescribeKeyPairs"],
-            write_actions: &["ec2:ImportKeyPair", "ec2:DeleteKeyPair", "ec2:CreateTags", "ec2:DeleteTags"],
-            ..Self::base("ec2", Phase::Cluster)
+        Schema { can_release: true, kops_types: &["SSHKey"], ..Self::base("ec2", Phase::Cluster) }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![action("ec2:DescribeKeyPairs")],
+            writes: vec![
+                action("ec2:ImportKeyPair").creates(),
+                action("ec2:DeleteKeyPair"),
+                action("ec2:CreateTags"),
+                action("ec2:DeleteTags"),
+            ],
+            ..Permissions::default()
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_key_pair",
+            attributes: &[("key_name", Self::id), ("key_name", Self::name)],
+            resources: |pair| {
+                vec![
+                    pair.resource(&[("key_name", Self::name), ("public_key", Self::public_key)])
+                        .set("tags", pair.tags()),
+                ]
+            },
+            lookup: Some(|pair, source| terraform::find(pair, source, "key_name", &[("key_name", Self::name)])),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

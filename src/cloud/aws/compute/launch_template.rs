@@ -1,3 +1,5 @@
+mod blocks;
+
 use std::collections::HashMap;
 
 use aws_sdk_ec2::operation::describe_launch_template_versions::DescribeLaunchTemplateVersionsOutput;
@@ -5,8 +7,9 @@ use aws_sdk_ec2::operation::describe_launch_template_versions::builders::Describ
 use aws_sdk_ec2::types::{self, ResourceType};
 
 use super::template_data;
-use crate::cloud::aws::kind::{from_map, prelude::*};
+use crate::cloud::aws::kind::prelude::*;
 use crate::cloud::aws::{ec2, karpenter};
+use crate::cloud::kind::from_map;
 use crate::cloud::non_default::NonDefault;
 use crate::names::short_hash;
 use crate::resource::{FaultClass, compare};
@@ -128,23 +131,40 @@ pub fn latest(aws: &Aws) -> DescribeLaunchTemplateVersionsFluentBuilder {
 
 #[async_trait]
 impl Kind for LaunchTemplate {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.launch_template";
 
     fn schema() -> Schema {
-        Schema {
-            kops_types: &["LaunchTemplate"],
-            read_actions: &["ec2:DescribeLaunchTemplates", "ec2:DescribeLaunchTemplateVersions", "ec2:DescribeTags"],
-            write_actions: &[
-                "ec2:CreateLaunchTemplate",
-                "ec2:CreateLaunchTemplateVersion",
-                "ec2:DeleteLaunchTemplate",
-                "ec2:CreateTags",
-                "ec2:DeleteTags",
+        Schema { kops_types: &["LaunchTemplate"], check, risks: dangers, ..Self::base("ec2", Phase::Cluster) }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![
+                action("ec2:DescribeLaunchTemplates"),
+                action("ec2:DescribeLaunchTemplateVersions"),
+                action("ec2:DescribeTags"),
             ],
-            check,
-            risks: risks::of_template,
-            ..Self::base("ec2", Phase::Cluster)
+            writes: vec![
+                action("ec2:CreateLaunchTemplate").creates(),
+                action("ec2:CreateLaunchTemplateVersion").surely(&[ChangedBeyond(Self::tags)]).maybe(&[Retagged]),
+                action("ec2:DeleteLaunchTemplate"),
+                action("ec2:CreateTags"),
+                action("ec2:DeleteTags"),
+            ],
+            ..Permissions::default()
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_launch_template",
+            attributes: &[("id", Self::id), ("name", Self::name)],
+            resources: blocks::resources,
+            lookup: Some(|template, source| terraform::find(template, source, "id", &[("name", Self::name)])),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -208,4 +228,26 @@ impl Kind for LaunchTemplate {
     async fn delete(&self, aws: &Aws, _: &Ownership) -> Outcome {
         aws.ec2.delete_launch_template().launch_template_id(&self.id).send().await.or_gone()
     }
+}
+
+fn dangers(changes: &[Change], is_new: bool) -> Vec<Risk> {
+    let mut found = risks::roll(changes, is_new, |change| {
+        change.field != LaunchTemplate::name && change.field != LaunchTemplate::tags
+    });
+    for change in changes.iter().filter(|_| !is_new) {
+        found.extend(match LaunchTemplate::named(&change.field) {
+            Some(LaunchTemplate::instance_profile) => {
+                Some(Danger::WiderRights.because(format!("machines get the profile {}", change.to)))
+            }
+            Some(LaunchTemplate::public_ip) if !change.to.is_empty() => {
+                Some(Danger::OpenPort.because("machines get public addresses"))
+            }
+            Some(LaunchTemplate::security_groups) if risks::added(change).next().is_some() => Some(
+                Danger::OpenPort
+                    .because(format!("machines join {}", risks::listing(risks::added(change).map(Value::to_string)))),
+            ),
+            _ => None,
+        });
+    }
+    found
 }

@@ -20,21 +20,44 @@ fields! {
 
 #[async_trait]
 impl Kind for NetworkInterface {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.network_interface";
 
     fn schema() -> Schema {
-        Schema {
-            exclusive: true,
-            read_actions: &["ec2:DescribeNetworkInterfaces"],
-            write_actions: &[
-                "ec2:CreateNetworkInterface",
-                "ec2:ModifyNetworkInterfaceAttribute",
-                "ec2:DeleteNetworkInterface",
-                "ec2:CreateTags",
-                "ec2:DeleteTags",
+        Schema { exclusive: true, ..Self::base("ec2", Phase::Cluster) }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![action("ec2:DescribeNetworkInterfaces")],
+            writes: vec![
+                action("ec2:CreateNetworkInterface").creates().within(&[places::SUBNET, places::SECURITY_GROUP]),
+                action("ec2:ModifyNetworkInterfaceAttribute")
+                    .within(&[places::SECURITY_GROUP])
+                    .surely(&[Changed(Self::security_groups), Reset]),
+                action("ec2:DeleteNetworkInterface"),
+                action("ec2:CreateTags"),
+                action("ec2:DeleteTags"),
             ],
-            ..Self::base("ec2", Phase::Cluster)
+            ..Permissions::default()
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_network_interface",
+            attributes: &[("id", Self::id), ("private_ip", Self::private_ip)],
+            resources: |interface| {
+                vec![
+                    interface
+                        .resource(&[("subnet_id", Self::subnet), ("security_groups", Self::security_groups)])
+                        .set("tags", interface.tags()),
+                ]
+            },
+            lookup: Some(|interface, source| terraform::filtered(interface, source, "network-interface-id")),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

@@ -92,6 +92,8 @@ fn read(volume: &types::Volume, query: &Query) -> Option<Seen<Volume>> {
 
 #[async_trait]
 impl Kind for Volume {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.volume";
 
     fn schema() -> Schema {
@@ -102,17 +104,50 @@ impl Kind for Volume {
             // EC2 accepts a key that it cannot use, and drops the volume later.
             slow: |spec| spec.contains_key("kms_key"),
             kops_types: &["EBSVolume"],
-            read_actions: &["ec2:DescribeVolumes"],
-            write_actions: &[
-                "ec2:CreateVolume",
-                "ec2:ModifyVolume",
-                "ec2:ModifyInstanceAttribute",
-                "ec2:DeleteVolume",
-                "ec2:CreateTags",
-                "ec2:DeleteTags",
-            ],
             ..Self::base("ec2", Phase::Cluster)
         }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![action("ec2:DescribeVolumes")],
+            writes: vec![
+                action("ec2:CreateVolume").creates(),
+                action("ec2:ModifyVolume").surely(&[
+                    Changed(Self::size),
+                    Changed(Self::volume_type),
+                    Changed(Self::iops),
+                    Changed(Self::throughput),
+                ]),
+                action("ec2:ModifyInstanceAttribute").surely(&[Reset]),
+                action("ec2:DeleteVolume"),
+                action("ec2:CreateTags").rarely_scoped(volumes_that_lost_tags),
+                action("ec2:DeleteTags"),
+            ],
+            ..Permissions::default()
+        }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_ebs_volume",
+            attributes: &[("id", Self::id), ("availability_zone", Self::zone)],
+            resources: |disk| {
+                let mut tags = disk.tags();
+                tags.extend(disk.given(Self::kms_key).map(|key| (KEY_TAG.to_owned(), key.to_string())));
+                let block = disk.resource(&[
+                    ("availability_zone", Self::zone),
+                    ("size", Self::size),
+                    ("type", Self::volume_type),
+                    ("iops", Self::iops),
+                    ("throughput", Self::throughput),
+                    ("encrypted", Self::encrypted),
+                ]);
+                vec![block.set("kms_key_id", terraform::key_arn(disk, disk.get(Self::kms_key))).set("tags", tags)]
+            },
+            lookup: Some(|disk, source| terraform::filtered(disk, source, "volume-id")),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -163,4 +198,12 @@ impl Kind for Volume {
     async fn release(&self, aws: &Aws, cluster: &str) -> Outcome {
         ec2::release(aws, &self.id, &self.tags, cluster).await
     }
+}
+
+/// A volume that has lost the cluster's tag gets it back.
+fn volumes_that_lost_tags(needs: &Needs, _: &Duty, _: &Action) -> Vec<Scope> {
+    let scope = Scope::on([needs.arn("ec2", "volume/*")]);
+    Vec::from_iter(
+        scope.map(|scope| scope.and("StringEquals", "aws:ResourceTag/KubernetesCluster", needs.cluster.as_str())),
+    )
 }

@@ -57,14 +57,20 @@ pub(super) async fn chosen(aws: &Aws, query: &Query) -> Outcome<Arc<Vec<HostedZo
 
 #[async_trait]
 impl Kind for HostedZone {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.hosted_zone";
 
     fn schema() -> Schema {
-        Schema {
-            role: KindRole::Lookup,
-            read_actions: &["route53:ListHostedZones"],
-            ..Self::base("route53", Phase::Cluster)
-        }
+        Schema { role: KindRole::Lookup, ..Self::base("route53", Phase::Cluster) }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions { reads: vec![action("route53:ListHostedZones")], ..Permissions::default() }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        None
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

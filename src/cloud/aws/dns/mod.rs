@@ -95,3 +95,17 @@ async fn change(
     }
     Ok(())
 }
+
+/// The record that holds the claim to a name, as a Terraform resource.
+fn claim_block(subject: &Subject<'_>, zone: &Value, name: &str) -> Block {
+    let block = subject.companion("aws_route53_record", "claim").set("zone_id", zone);
+    let block = block.set("name", claim_name(name)).set("type", "TXT").set("ttl", Value::Int(CLAIM_TTL));
+    block.set("records", vec![subject.mark.claim().into()])
+}
+
+pub(super) const RECORD_NAMES: &str = "route53:ChangeResourceRecordSetsNormalizedRecordNames";
+
+/// Changes to these records only, if the cluster has any task of the kind.
+fn on_record_names(duty: &Duty, names: Vec<String>) -> Vec<Scope> {
+    Vec::from_iter(duty.own().next().map(|_| Scope::default().and("ForAllValues:StringLike", RECORD_NAMES, names)))
+}

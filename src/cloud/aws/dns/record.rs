@@ -75,17 +75,24 @@ async fn read(aws: &Aws, zone: String, name: String, cluster: &str) -> Outcome<O
 
 #[async_trait]
 impl Kind for DnsRecord {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.dns_record";
 
     fn schema() -> Schema {
-        Schema {
-            marking: Marking::Claim,
-            check,
-            kops_types: &["DNSName"],
-            read_actions: &["route53:ListHostedZones", "route53:ListResourceRecordSets"],
-            write_actions: &["route53:ChangeResourceRecordSets"],
-            ..Self::base("route53", Phase::Cluster)
+        Schema { marking: Marking::Claim, check, kops_types: &["DNSName"], ..Self::base("route53", Phase::Cluster) }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![action("route53:ListHostedZones"), action("route53:ListResourceRecordSets")],
+            writes: vec![action("route53:ChangeResourceRecordSets").surely(&[Always]).scoped(on_records)],
+            ..Permissions::default()
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping { type_name: "aws_route53_record", resources: resources, ..Mapping::EMPTY })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -129,4 +136,23 @@ impl Kind for DnsRecord {
         let sets = records.into_iter().filter(|set| set.r#type == RrType::A && claim.is_some()).chain(claim.clone());
         change(aws, &self.zone, sets.map(|set| (ChangeAction::Delete, set)).collect::<Vec<_>>()).await
     }
+}
+
+fn resources(record: &Subject<'_>) -> Vec<Block> {
+    let own = record.resource(&[("zone_id", DnsRecord::zone), ("name", DnsRecord::name)]).set("type", "A");
+    let ttl = record.given(DnsRecord::ttl).cloned().unwrap_or(Value::Int(TTL.into()));
+    let own = match Block::new("alias")
+        .copy(&record.spec, &[("name", DnsRecord::alias), ("zone_id", DnsRecord::alias_zone)])
+        .unless_empty()
+    {
+        Some(alias) => own.nest([alias.set("evaluate_target_health", false)]),
+        None => own.set("ttl", ttl).copy(&record.spec, &[("records", DnsRecord::addresses)]),
+    };
+    vec![own, super::claim_block(record, record.get(DnsRecord::zone), record.text(DnsRecord::name))]
+}
+
+fn on_records(_: &Needs, duty: &Duty, _: &Action) -> Vec<Scope> {
+    let names = duty.own_texts(DnsRecord::name).into_iter().map(|name| name.trim_end_matches('.').to_lowercase());
+    let names: Vec<String> = names.flat_map(|name| [super::claim_name(&name), name]).collect();
+    if names.is_empty() { Vec::new() } else { super::on_record_names(duty, names) }
 }

@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 
 use aws_sdk_route53::types::{ChangeAction, Vpc};
 
+use super::hosted_zone::HostedZone;
 use super::{Named, change, claim_set, hosted_zone, plain};
 use crate::cloud::aws::kind::prelude::*;
 use crate::cloud::aws::network;
@@ -25,7 +26,7 @@ async fn describe(aws: &Aws, zone: &str) -> Outcome<(String, Vec<String>)> {
 }
 
 impl ZoneAssociation {
-    fn vpc(&self, aws: &Aws) -> Vpc {
+    fn vpc_in_region(&self, aws: &Aws) -> Vpc {
         Vpc::builder().vpc_id(&self.vpc).vpc_region(aws.region().into()).build()
     }
 
@@ -37,6 +38,8 @@ impl ZoneAssociation {
 
 #[async_trait]
 impl Kind for ZoneAssociation {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.zone_association";
 
     fn schema() -> Schema {
@@ -44,19 +47,29 @@ impl Kind for ZoneAssociation {
             can_release: true,
             marking: Marking::Claim,
             kops_types: &["DNSZone"],
-            read_actions: &[
-                "ec2:DescribeVpcs",
-                "route53:ListHostedZones",
-                "route53:GetHostedZone",
-                "route53:ListResourceRecordSets",
-            ],
-            write_actions: &[
-                "route53:AssociateVPCWithHostedZone",
-                "route53:DisassociateVPCFromHostedZone",
-                "route53:ChangeResourceRecordSets",
-            ],
             ..Self::base("route53", Phase::Cluster)
         }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![
+                action("ec2:DescribeVpcs"),
+                action("route53:ListHostedZones"),
+                action("route53:GetHostedZone"),
+                action("route53:ListResourceRecordSets"),
+            ],
+            writes: vec![
+                action("route53:AssociateVPCWithHostedZone").scoped(on_any_zone),
+                action("route53:DisassociateVPCFromHostedZone").maybe(&[Deleted]).scoped(on_any_zone),
+                action("route53:ChangeResourceRecordSets").surely(&[Always]).scoped(on_claims),
+            ],
+            ..Permissions::default()
+        }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping { type_name: "aws_route53_zone_association", resources: resources, ..Mapping::EMPTY })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -87,7 +100,12 @@ impl Kind for ZoneAssociation {
     /// The claim goes first, so that the association is never there without an owner.
     async fn create(&self, aws: &Aws, job: &Job<'_>) -> Outcome<Self> {
         self.update(aws, self, job).await?;
-        aws.route53.associate_vpc_with_hosted_zone().hosted_zone_id(&self.zone).vpc(self.vpc(aws)).send().await?;
+        aws.route53
+            .associate_vpc_with_hosted_zone()
+            .hosted_zone_id(&self.zone)
+            .vpc(self.vpc_in_region(aws))
+            .send()
+            .await?;
         Ok(Self { id: format!("{}/{}", self.zone, self.vpc), ..self.clone() })
     }
 
@@ -108,7 +126,7 @@ impl Kind for ZoneAssociation {
             aws.route53
                 .disassociate_vpc_from_hosted_zone()
                 .hosted_zone_id(&self.zone)
-                .vpc(self.vpc(aws))
+                .vpc(self.vpc_in_region(aws))
                 .send()
                 .await
                 .or_gone()?;
@@ -124,4 +142,29 @@ impl Kind for ZoneAssociation {
         let Some((name, _)) = describe(aws, &self.zone).await.or_absent()? else { return Ok(()) };
         self.remove_claim(aws, &name).await
     }
+}
+
+fn resources(link: &Subject<'_>) -> Vec<Block> {
+    let zone = link.kept(HostedZone::KIND).find(|zone| HostedZone::id.of(zone) == link.get(ZoneAssociation::zone));
+    let claim = zone.map(|zone| {
+        super::claim_block(
+            link,
+            link.get(ZoneAssociation::zone),
+            &format!("{}.{}", link.text(ZoneAssociation::vpc), HostedZone::name.of(zone)),
+        )
+    });
+    [link.resource(&[("zone_id", ZoneAssociation::zone), ("vpc_id", ZoneAssociation::vpc)])]
+        .into_iter()
+        .chain(claim)
+        .collect()
+}
+
+/// An association has only a claim, to a name that starts with the VPC's id.
+fn on_claims(_: &Needs, duty: &Duty, _: &Action) -> Vec<Scope> {
+    super::on_record_names(duty, vec![super::claim_name("vpc-*")])
+}
+
+/// Neither the zone's id nor the VPC's is known beforehand.
+fn on_any_zone(_: &Needs, duty: &Duty, _: &Action) -> Vec<Scope> {
+    Vec::from_iter(duty.own().next().map(|_| Scope::default()))
 }

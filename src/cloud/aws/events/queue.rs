@@ -55,21 +55,43 @@ impl Queue {
 
 #[async_trait]
 impl Kind for Queue {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.queue";
 
     fn schema() -> Schema {
-        Schema {
-            kops_types: &["SQS"],
-            read_actions: &["sqs:GetQueueUrl", "sqs:GetQueueAttributes", "sqs:ListQueueTags"],
-            write_actions: &[
-                "sqs:CreateQueue",
-                "sqs:SetQueueAttributes",
-                "sqs:DeleteQueue",
-                "sqs:TagQueue",
-                "sqs:UntagQueue",
+        Schema { kops_types: &["SQS"], ..Self::base("sqs", Phase::Cluster) }
+    }
+
+    fn permissions() -> Permissions {
+        let permissions = Permissions {
+            reads: vec![action("sqs:GetQueueUrl"), action("sqs:GetQueueAttributes"), action("sqs:ListQueueTags")],
+            writes: vec![
+                action("sqs:CreateQueue"),
+                action("sqs:SetQueueAttributes").surely(&[Changed(Self::retention), Changed(Self::policy), Reset]),
+                action("sqs:DeleteQueue"),
+                action("sqs:TagQueue"),
+                action("sqs:UntagQueue"),
             ],
-            ..Self::base("sqs", Phase::Cluster)
-        }
+            on_request: true,
+            ..Permissions::default()
+        };
+        permissions.scoped_in("sqs", |needs, duty, _| needs.on_names(duty, "sqs", ""))
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_sqs_queue",
+            attributes: &[("name", Self::id), ("name", Self::name), ("url", Self::url)],
+            resources: |queue| {
+                let block = queue
+                    .resource(&[("name", Self::name), ("message_retention_seconds", Self::retention)])
+                    .set("policy", queue.json(Self::policy));
+                vec![block.set("sqs_managed_sse_enabled", true).set("tags", queue.tags())]
+            },
+            lookup: Some(|queue, source| terraform::find(queue, source, "name", &[("name", Self::name)])),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

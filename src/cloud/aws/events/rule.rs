@@ -79,22 +79,43 @@ impl EventRule {
 
 #[async_trait]
 impl Kind for EventRule {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.event_rule";
 
     fn schema() -> Schema {
-        Schema {
-            kops_types: &["EventBridgeRule", "EventBridgeTarget"],
-            read_actions: &["events:DescribeRule", "events:ListTargetsByRule", "events:ListTagsForResource"],
-            write_actions: &[
-                "events:PutRule",
-                "events:DeleteRule",
-                "events:PutTargets",
-                "events:RemoveTargets",
-                "events:TagResource",
-                "events:UntagResource",
+        Schema { kops_types: &["EventBridgeRule", "EventBridgeTarget"], ..Self::base("events", Phase::Cluster) }
+    }
+
+    fn permissions() -> Permissions {
+        let permissions = Permissions {
+            reads: vec![
+                action("events:DescribeRule"),
+                action("events:ListTargetsByRule"),
+                action("events:ListTagsForResource"),
             ],
-            ..Self::base("events", Phase::Cluster)
-        }
+            writes: vec![
+                action("events:PutRule").surely(&[Created, Changed(Self::pattern), Changed(Self::disabled)]),
+                action("events:DeleteRule"),
+                action("events:PutTargets").surely(&[Gains(Self::target), Reset]),
+                action("events:RemoveTargets").surely(&[Held(Self::target)]),
+                action("events:TagResource"),
+                action("events:UntagResource"),
+            ],
+            on_request: true,
+            ..Permissions::default()
+        };
+        permissions.scoped_in("events", |needs, duty, _| needs.on_names(duty, "events", "rule/"))
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_cloudwatch_event_rule",
+            attributes: &[("name", Self::id), ("name", Self::name), ("arn", Self::arn)],
+            resources: resources,
+            lookup: None,
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -137,4 +158,11 @@ impl Kind for EventRule {
         }
         aws.events.delete_rule().name(&self.name).send().await.or_gone()
     }
+}
+
+fn resources(rule: &Subject<'_>) -> Vec<Block> {
+    let own = rule.resource(&[("name", EventRule::name)]).set("event_pattern", rule.json(EventRule::pattern));
+    let own = own.set("state", if rule.get(EventRule::disabled).is_empty() { "ENABLED" } else { "DISABLED" });
+    let target = rule.companion("aws_cloudwatch_event_target", "target").set("rule", rule.own("name"));
+    vec![own.set("tags", rule.tags()), target.set("target_id", TARGET).set("arn", rule.get(EventRule::target))]
 }

@@ -1,5 +1,7 @@
+use super::role::Role;
 use super::{tag_list, tags};
 use crate::cloud::aws::kind::prelude::*;
+use crate::cloud::aws::rights::texts;
 
 fields! {
     pub struct InstanceProfile {
@@ -25,25 +27,52 @@ impl InstanceProfile {
 
 #[async_trait]
 impl Kind for InstanceProfile {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.instance_profile";
 
     fn schema() -> Schema {
         Schema {
             can_release: true,
             kops_types: &["IAMInstanceProfile", "IAMInstanceProfileRole"],
-            read_actions: &["iam:GetInstanceProfile"],
-            write_actions: &[
-                "iam:CreateInstanceProfile",
-                "iam:DeleteInstanceProfile",
-                "iam:AddRoleToInstanceProfile",
-                "iam:PassRole",
-                "iam:RemoveRoleFromInstanceProfile",
-                "iam:TagInstanceProfile",
-                "iam:UntagInstanceProfile",
-            ],
-            risks: risks::of_profile,
+            risks: dangers,
             ..Self::base("iam", Phase::Iam)
         }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![action("iam:GetInstanceProfile")],
+            writes: vec![
+                action("iam:CreateInstanceProfile").creates(),
+                action("iam:DeleteInstanceProfile"),
+                action("iam:AddRoleToInstanceProfile").surely(&[Gains(Self::role)]),
+                action("iam:PassRole").surely(&[Gains(Self::role)]).scoped(passed_roles),
+                action("iam:RemoveRoleFromInstanceProfile").surely(&[
+                    Loses(Self::role),
+                    Replaced(Self::role),
+                    Held(Self::role),
+                ]),
+                action("iam:TagInstanceProfile")
+                    .also_scoped(|needs, duty, _| needs.on_names(duty, "iam", "instance-profile/")),
+                action("iam:UntagInstanceProfile"),
+            ],
+            arn: Some(|needs, _, name| Some(needs.arn("iam", &format!("instance-profile/{name}")))),
+            ..Permissions::default()
+        }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_iam_instance_profile",
+            attributes: &[("name", Self::id), ("name", Self::name)],
+            source_attributes: &[("role_name", Self::role)],
+            resources: |profile| {
+                vec![profile.resource(&[("name", Self::name), ("role", Self::role)]).set("tags", profile.tags())]
+            },
+            lookup: Some(|profile, source| terraform::find(profile, source, "name", &[("name", Self::name)])),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -98,4 +127,29 @@ impl Kind for InstanceProfile {
         let call = aws.iam.untag_instance_profile().instance_profile_name(&self.name);
         call.set_tag_keys(Some(ownership_keys(&self.tags, cluster))).send().await.or_gone()
     }
+}
+
+/// Whether machines run with a profile whose role the manifest does not name.
+pub(in crate::cloud::aws) fn passes_unknown_roles(needs: &Needs) -> bool {
+    needs.duties.iter().any(|duty| duty.schema.runs_machines && !duty.made.is_empty())
+        && needs.duty(InstanceProfile::KIND).is_some_and(|profiles| !profiles.shared.is_empty())
+}
+
+/// The roles that may be given to machines.
+pub(in crate::cloud::aws) fn passed_roles(needs: &Needs, duty: &Duty, _: &Action) -> Vec<Scope> {
+    let to_machines = Scope::default().and("StringLike", "iam:PassedToService", "ec2.amazonaws.com*");
+    let unknown = (duty.schema.runs_machines && passes_unknown_roles(needs)).then_some(to_machines);
+    // Those of service accounts are assumed with a token, and never passed.
+    let roles = needs.duty(Role::KIND).into_iter().flat_map(Duty::own);
+    let (federated, others): (Vec<_>, Vec<_>) =
+        roles.partition(|role| Role::trust.of(role).to_string().contains("AssumeRoleWithWebIdentity"));
+    let names = &texts(others, Role::name.0) - &texts(federated, Role::name.0);
+    let named = Scope::on(names.iter().map(|name| needs.arn("iam", &format!("role/{name}"))));
+    named.into_iter().chain(unknown).collect()
+}
+
+fn dangers(changes: &[Change], is_new: bool) -> Vec<Risk> {
+    let swaps =
+        changes.iter().filter(|change| change.field == InstanceProfile::role && !is_new && !change.to.is_empty());
+    swaps.map(|change| Danger::WiderRights.because(format!("its machines get the role {}", change.to))).collect()
 }

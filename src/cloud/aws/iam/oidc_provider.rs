@@ -38,22 +38,48 @@ async fn read(aws: &Aws, id: &str, url: &str, cluster: &str) -> Outcome<Option<S
 
 #[async_trait]
 impl Kind for OidcProvider {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.oidc_provider";
 
     fn schema() -> Schema {
-        Schema {
-            kops_types: &["IAMOIDCProvider"],
-            read_actions: &["iam:ListOpenIDConnectProviders", "iam:GetOpenIDConnectProvider"],
-            write_actions: &[
-                "iam:CreateOpenIDConnectProvider",
-                "iam:DeleteOpenIDConnectProvider",
-                "iam:AddClientIDToOpenIDConnectProvider",
-                "iam:RemoveClientIDFromOpenIDConnectProvider",
-                "iam:TagOpenIDConnectProvider",
-                "iam:UntagOpenIDConnectProvider",
+        Schema { kops_types: &["IAMOIDCProvider"], ..Self::base("iam", Phase::Iam) }
+    }
+
+    fn permissions() -> Permissions {
+        let permissions = Permissions {
+            reads: vec![
+                action("iam:ListOpenIDConnectProviders").scoped(Needs::usual_scopes),
+                action("iam:GetOpenIDConnectProvider"),
             ],
-            ..Self::base("iam", Phase::Iam)
-        }
+            writes: vec![
+                action("iam:CreateOpenIDConnectProvider"),
+                action("iam:DeleteOpenIDConnectProvider"),
+                action("iam:AddClientIDToOpenIDConnectProvider").surely(&[Extended(Self::audiences)]),
+                action("iam:RemoveClientIDFromOpenIDConnectProvider").surely(&[Loses(Self::audiences), ForeignRemoved]),
+                action("iam:TagOpenIDConnectProvider"),
+                action("iam:UntagOpenIDConnectProvider"),
+            ],
+            on_request: true,
+            ..Permissions::default()
+        };
+        permissions.scoped_in("iam", on_providers)
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_iam_openid_connect_provider",
+            attributes: &[("arn", Self::id)],
+            resources: |provider| {
+                let thumbprints = vec![Value::from(THUMBPRINT)];
+                let block = provider
+                    .resource(&[("url", Self::url), ("client_id_list", Self::audiences)])
+                    .set("thumbprint_list", thumbprints);
+                vec![block.set("tags", provider.tags())]
+            },
+            lookup: Some(|provider, source| terraform::find(provider, source, "arn", &[("url", Self::url)])),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -105,4 +131,9 @@ impl Kind for OidcProvider {
     async fn delete(&self, aws: &Aws, _: &Ownership) -> Outcome {
         aws.iam.delete_open_id_connect_provider().open_id_connect_provider_arn(&self.id).send().await.or_gone()
     }
+}
+
+fn on_providers(needs: &Needs, duty: &Duty, _: &Action) -> Vec<Scope> {
+    let urls = duty.own_texts(OidcProvider::url);
+    Vec::from_iter(Scope::on(urls.iter().map(|url| needs.arn("iam", &resource_name(url)))))
 }

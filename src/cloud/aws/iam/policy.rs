@@ -9,10 +9,20 @@ fields! {
 
 #[async_trait]
 impl Kind for Policy {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.iam_policy";
 
     fn schema() -> Schema {
-        Schema { role: KindRole::Lookup, read_actions: &["iam:GetPolicy"], ..Self::base("iam", Phase::Iam) }
+        Schema { role: KindRole::Lookup, ..Self::base("iam", Phase::Iam) }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions { reads: vec![action("iam:GetPolicy")], ..Permissions::default() }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping::EMPTY)
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

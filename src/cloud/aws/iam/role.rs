@@ -1,7 +1,9 @@
 use std::collections::BTreeMap;
 
 use super::{statements, tag_list, tags};
-use crate::cloud::aws::kind::{from_map, prelude::*};
+use crate::cloud::aws::escalation;
+use crate::cloud::aws::kind::prelude::*;
+use crate::cloud::kind::from_map;
 use crate::resource::{FaultClass, unchecked};
 use crate::value::{Map, Value};
 
@@ -133,6 +135,8 @@ async fn read(aws: &Aws, name: &str, query: &Query) -> Outcome<Option<Seen<Role>
 
 #[async_trait]
 impl Kind for Role {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.iam_role";
 
     fn schema() -> Schema {
@@ -140,24 +144,61 @@ impl Kind for Role {
             can_release: true,
             exclusive: true,
             kops_types: &["IAMRole", "IAMRolePolicy"],
-            read_actions: &["iam:GetRole", "iam:GetRolePolicy", LIST_INLINE, "iam:ListAttachedRolePolicies"],
-            write_actions: &[
-                "iam:CreateRole",
-                "iam:DeleteRole",
-                "iam:UpdateAssumeRolePolicy",
-                "iam:PutRolePermissionsBoundary",
-                "iam:DeleteRolePermissionsBoundary",
-                "iam:PutRolePolicy",
-                "iam:DeleteRolePolicy",
-                "iam:AttachRolePolicy",
-                "iam:DetachRolePolicy",
-                "iam:TagRole",
-                "iam:UntagRole",
-            ],
             check,
-            risks: risks::of_role,
+            risks: dangers,
             ..Self::base("iam", Phase::Iam)
         }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![
+                action("iam:GetRole"),
+                action("iam:GetRolePolicy"),
+                action(LIST_INLINE).dispensable(),
+                action("iam:ListAttachedRolePolicies"),
+            ],
+            writes: vec![
+                action("iam:CreateRole").creates().scoped(within_boundary),
+                action("iam:DeleteRole"),
+                action("iam:UpdateAssumeRolePolicy").surely(&[Changed(Self::trust)]),
+                action("iam:PutRolePermissionsBoundary")
+                    .surely(&[Extended(Self::permissions_boundary)])
+                    .scoped(within_boundary),
+                action("iam:DeleteRolePermissionsBoundary")
+                    .surely(&[Loses(Self::permissions_boundary)])
+                    .scoped(unless_bounded),
+                action("iam:PutRolePolicy")
+                    .surely(&[Gains(Self::policy), Gains(Self::additional_policy)])
+                    .scoped(within_boundary),
+                action("iam:DeleteRolePolicy")
+                    .surely(&[
+                        Loses(Self::policy),
+                        Loses(Self::additional_policy),
+                        Held(Self::policy),
+                        Held(Self::additional_policy),
+                    ])
+                    .maybe(&[Deleted, ForeignRemoved]),
+                action("iam:AttachRolePolicy").surely(&[Gains(Self::attached_policies)]).scoped(within_boundary),
+                action("iam:DetachRolePolicy")
+                    .maybe(&[ForeignRemoved])
+                    .surely(&[Loses(Self::attached_policies), Held(Self::attached_policies)]),
+                action("iam:TagRole").also_scoped(|needs, duty, _| needs.on_names(duty, "iam", "role/")),
+                action("iam:UntagRole"),
+            ],
+            arn: Some(|needs, _, name| Some(needs.arn("iam", &format!("role/{name}")))),
+            ..Permissions::default()
+        }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_iam_role",
+            attributes: &[("name", Self::id), ("name", Self::name)],
+            resources: resources,
+            lookup: Some(|role, source| terraform::find(role, source, "name", &[("name", Self::name)])),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -240,6 +281,77 @@ impl Kind for Role {
         let keys = ownership_keys(&self.tags, cluster);
         aws.iam.untag_role().role_name(&self.name).set_tag_keys(Some(keys)).send().await.or_gone()
     }
+}
+
+fn resources(role: &Subject<'_>) -> Vec<Block> {
+    let own = role
+        .resource(&[("name", Role::name), ("permissions_boundary", Role::permissions_boundary)])
+        .set("assume_role_policy", role.json(Role::trust));
+    let mut blocks = vec![own.set("tags", role.tags())];
+    let names = [
+        (Role::policy, role.text(Role::name).to_owned()),
+        (Role::additional_policy, additional(role.text(Role::name))),
+    ];
+    for (policy, name) in names.into_iter().filter(|(policy, _)| role.has(*policy)) {
+        let block = role.companion("aws_iam_role_policy", policy.0).set("name", name);
+        blocks.push(block.set("role", role.own("name")).set("policy", role.json(policy)));
+    }
+    for arn in std::collections::BTreeSet::from_iter(role.get(Role::attached_policies).items()) {
+        let block =
+            role.companion("aws_iam_role_policy_attachment", role.label(arn).trim_start_matches("arn:aws:iam::"));
+        blocks.push(block.set("role", role.own("name")).set("policy_arn", arn));
+    }
+    blocks
+}
+
+/// The boundaries of the roles that a run makes, or none if any of those roles has none.
+fn boundaries(duty: &Duty) -> Vec<String> {
+    if duty.made.iter().any(|role| Role::permissions_boundary.of(role).is_empty()) {
+        return Vec::new();
+    }
+    Vec::from_iter(crate::cloud::aws::rights::texts(&duty.made, Role::permissions_boundary.0))
+}
+
+/// For what could give a role more than its boundary allows.
+fn within_boundary(needs: &Needs, duty: &Duty, action: &Action) -> Vec<Scope> {
+    let scopes = needs.usual_scopes(duty, action);
+    let boundaries = boundaries(duty);
+    if boundaries.is_empty() {
+        return scopes;
+    }
+    scopes.into_iter().map(|scope| scope.and("ArnEquals", "iam:PermissionsBoundary", boundaries.clone())).collect()
+}
+
+fn unless_bounded(needs: &Needs, duty: &Duty, action: &Action) -> Vec<Scope> {
+    if boundaries(duty).is_empty() { needs.usual_scopes(duty, action) } else { Vec::new() }
+}
+
+fn dangers(changes: &[Change], is_new: bool) -> Vec<Risk> {
+    let policies =
+        changes.iter().filter(|change| change.field == Role::policy || change.field == Role::additional_policy);
+    let mut wider = Vec::from_iter(risks::of_new_role(policies).filter(|_| is_new));
+    let mut escalating = std::collections::BTreeSet::new();
+    for change in changes {
+        match Role::named(&change.field) {
+            Some(Role::trust | Role::policy | Role::additional_policy) => {
+                escalating.extend(risks::escalations(change));
+                // What the manifest adds to a new role is spelt out; prov's own part is only counted.
+                if !is_new || change.field == Role::additional_policy {
+                    wider.extend(risks::widening(change));
+                }
+            }
+            Some(Role::attached_policies) => {
+                wider.extend(risks::added(change).map(|arn| format!("attaches {arn}")));
+                escalating.extend(risks::added(change).filter_map(|arn| escalation::of_managed_policy(arn.as_str()?)));
+            }
+            Some(Role::permissions_boundary) if !change.from.is_empty() => {
+                wider.push(format!("its boundary is no longer {}", change.from))
+            }
+            _ => {}
+        }
+    }
+    let escalating = escalating.into_iter().map(|detail| Danger::Escalation.because(detail));
+    wider.into_iter().map(|detail| Danger::WiderRights.because(detail)).chain(escalating).collect()
 }
 
 #[cfg(test)]

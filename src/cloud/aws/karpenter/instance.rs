@@ -12,15 +12,24 @@ fields! {
 
 #[async_trait]
 impl Kind for KarpenterInstance {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.karpenter_instance";
 
     fn schema() -> Schema {
-        Schema {
-            role: KindRole::Workload,
-            read_actions: &["ec2:DescribeInstances"],
-            write_actions: &["ec2:TerminateInstances"],
-            ..Self::base("ec2", Phase::Cluster)
+        Schema { role: KindRole::Workload, ..Self::base("ec2", Phase::Cluster) }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![action("ec2:DescribeInstances")],
+            writes: vec![action("ec2:TerminateInstances").surely(&[Deleted])],
+            ..Permissions::default()
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        None
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

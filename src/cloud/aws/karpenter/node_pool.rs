@@ -96,23 +96,38 @@ impl NodePool {
 
 #[async_trait]
 impl Kind for NodePool {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.node_pool";
 
     fn schema() -> Schema {
-        Schema {
-            marking: Marking::Claim,
-            runs_machines: true,
-            caution,
-            read_actions: &["s3:ListBucket", "s3:GetObject", "ec2:DescribeInstances"],
-            write_actions: &[
-                "s3:PutObject",
-                "s3:PutObjectAcl",
-                "s3:PutObjectTagging",
-                "s3:DeleteObject",
-                "ec2:TerminateInstances",
+        Schema { marking: Marking::Claim, runs_machines: true, caution, ..Self::base("s3", Phase::Cluster) }
+    }
+
+    fn permissions() -> Permissions {
+        let permissions = Permissions {
+            reads: vec![action("s3:ListBucket"), action("s3:GetObject"), action("ec2:DescribeInstances")],
+            writes: vec![
+                action("s3:PutObject").surely(&[Written]),
+                action("s3:PutObjectAcl").surely(&[Written]),
+                action("s3:PutObjectTagging").surely(&[Written]),
+                action("s3:DeleteObject"),
+                action("ec2:TerminateInstances").maybe(&[Deleted]),
             ],
-            ..Self::base("s3", Phase::Cluster)
-        }
+            on_request: true,
+            ..Permissions::default()
+        };
+        permissions.scoped_in("s3", Needs::in_folders)
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_s3_object",
+            resources: |pool| {
+                crate::cloud::aws::storage::object::resources(pool, &path_of(pool.text(Self::name)), Self::text)
+            },
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

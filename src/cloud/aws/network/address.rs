@@ -16,24 +16,40 @@ fields! {
 
 #[async_trait]
 impl Kind for Address {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.address";
 
     fn schema() -> Schema {
-        Schema {
-            can_release: true,
-            exclusive: true,
-            kops_types: &["ElasticIP"],
-            read_actions: &["ec2:DescribeAddresses"],
-            write_actions: &[
-                "ec2:AllocateAddress",
-                "ec2:AssociateAddress",
-                "ec2:DisassociateAddress",
-                "ec2:ReleaseAddress",
-                "ec2:CreateTags",
-                "ec2:DeleteTags",
+        Schema { can_release: true, exclusive: true, kops_types: &["ElasticIP"], ..Self::base("ec2", Phase::Network) }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![action("ec2:DescribeAddresses")],
+            writes: vec![
+                action("ec2:AllocateAddress").creates(),
+                action("ec2:AssociateAddress").surely(&[Gains(Self::interface)]),
+                action("ec2:DisassociateAddress").maybe(&[Deleted]),
+                action("ec2:ReleaseAddress"),
+                action("ec2:CreateTags"),
+                action("ec2:DeleteTags"),
             ],
-            ..Self::base("ec2", Phase::Network)
+            ..Permissions::default()
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_eip",
+            attributes: &[("id", Self::id), ("public_ip", Self::public_ip)],
+            resources: |address| {
+                let block = address.resource(&[("address", Self::public_ip), ("network_interface", Self::interface)]);
+                vec![block.set("domain", "vpc").set("tags", address.tags())]
+            },
+            lookup: Some(|address, source| terraform::find(address, source, "id", &[("public_ip", Self::public_ip)])),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

@@ -14,21 +14,37 @@ fields! {
 
 #[async_trait]
 impl Kind for EgressGateway {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.egress_gateway";
 
     fn schema() -> Schema {
-        Schema {
-            can_release: true,
-            kops_types: &["EgressOnlyInternetGateway"],
-            read_actions: &["ec2:DescribeVpcs", "ec2:DescribeEgressOnlyInternetGateways"],
-            write_actions: &[
-                "ec2:CreateEgressOnlyInternetGateway",
-                "ec2:DeleteEgressOnlyInternetGateway",
-                "ec2:CreateTags",
-                "ec2:DeleteTags",
+        Schema { can_release: true, kops_types: &["EgressOnlyInternetGateway"], ..Self::base("ec2", Phase::Network) }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![action("ec2:DescribeVpcs"), action("ec2:DescribeEgressOnlyInternetGateways")],
+            writes: vec![
+                action("ec2:CreateEgressOnlyInternetGateway").creates().within(&[places::VPC]),
+                action("ec2:DeleteEgressOnlyInternetGateway"),
+                action("ec2:CreateTags"),
+                action("ec2:DeleteTags"),
             ],
-            ..Self::base("ec2", Phase::Network)
+            on_request: true,
+            ..Permissions::default()
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_egress_only_internet_gateway",
+            attributes: &[("id", Self::id)],
+            resources: |gateway| vec![gateway.resource(&[("vpc_id", Self::vpc)]).set("tags", gateway.tags())],
+            // The provider has no data source for it.
+            lookup: None,
+            ..Mapping::EMPTY
+        })
     }
 
     /// Only for a cluster that asks for one, or once did.

@@ -91,22 +91,31 @@ async fn of_vpcs(aws: &Aws, vpcs: &[&str]) -> Outcome<Vec<Holder>> {
 
 #[async_trait]
 impl Kind for Holder {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.holder";
 
     fn schema() -> Schema {
-        Schema {
-            role: KindRole::Holder,
-            read_actions: &[
-                "ec2:DescribeVpcs",
-                "ec2:DescribeNetworkInterfaces",
-                "ec2:DescribeVpcPeeringConnections",
-                "ec2:DescribeInstances",
-                "ec2:DescribeNatGateways",
-                "ec2:DescribeVpcEndpoints",
-                "ec2:DescribeVpnGateways",
+        Schema { role: KindRole::Holder, ..Self::base("ec2", Phase::Network) }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![
+                action("ec2:DescribeVpcs"),
+                action("ec2:DescribeNetworkInterfaces"),
+                action("ec2:DescribeVpcPeeringConnections"),
+                action("ec2:DescribeInstances"),
+                action("ec2:DescribeNatGateways"),
+                action("ec2:DescribeVpcEndpoints"),
+                action("ec2:DescribeVpnGateways"),
             ],
-            ..Self::base("ec2", Phase::Network)
+            ..Permissions::default()
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        None
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

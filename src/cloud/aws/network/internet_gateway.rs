@@ -21,23 +21,40 @@ impl InternetGateway {
 
 #[async_trait]
 impl Kind for InternetGateway {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.internet_gateway";
 
     fn schema() -> Schema {
-        Schema {
-            can_release: true,
-            kops_types: &["InternetGateway"],
-            read_actions: &["ec2:DescribeVpcs", "ec2:DescribeInternetGateways"],
-            write_actions: &[
-                "ec2:CreateInternetGateway",
-                "ec2:AttachInternetGateway",
-                "ec2:DetachInternetGateway",
-                "ec2:DeleteInternetGateway",
-                "ec2:CreateTags",
-                "ec2:DeleteTags",
+        Schema { can_release: true, kops_types: &["InternetGateway"], ..Self::base("ec2", Phase::Network) }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![action("ec2:DescribeVpcs"), action("ec2:DescribeInternetGateways")],
+            writes: vec![
+                action("ec2:CreateInternetGateway").creates(),
+                action("ec2:AttachInternetGateway").surely(&[Gains(Self::vpc)]),
+                action("ec2:DetachInternetGateway").surely(&[Replaced(Self::vpc), Held(Self::vpc)]),
+                action("ec2:DeleteInternetGateway"),
+                action("ec2:CreateTags"),
+                action("ec2:DeleteTags"),
             ],
-            ..Self::base("ec2", Phase::Network)
+            ..Permissions::default()
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_internet_gateway",
+            attributes: &[("id", Self::id)],
+            resources: |gateway| vec![gateway.resource(&[("vpc_id", Self::vpc)]).set("tags", gateway.tags())],
+            lookup: Some(|gateway, source| match gateway.id() {
+                Value::Null => source.nest([terraform::filter("attachment.vpc-id", gateway.get(Self::vpc))]),
+                id => source.set("internet_gateway_id", id),
+            }),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

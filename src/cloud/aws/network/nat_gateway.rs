@@ -1,5 +1,7 @@
 use aws_sdk_ec2::types::{NatGatewayState as State, ResourceType};
 
+use super::address::Address;
+use super::vpc::Vpc;
 use crate::cloud::aws::ec2;
 use crate::cloud::aws::kind::prelude::*;
 
@@ -14,17 +16,44 @@ fields! {
 
 #[async_trait]
 impl Kind for NatGateway {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.nat_gateway";
 
     fn schema() -> Schema {
-        Schema {
-            can_release: true,
-            slow: |_| true,
-            kops_types: &["NatGateway"],
-            read_actions: &["ec2:DescribeVpcs", "ec2:DescribeNatGateways"],
-            write_actions: &["ec2:CreateNatGateway", "ec2:DeleteNatGateway", "ec2:CreateTags", "ec2:DeleteTags"],
-            ..Self::base("ec2", Phase::Network)
+        Schema { can_release: true, slow: |_| true, kops_types: &["NatGateway"], ..Self::base("ec2", Phase::Network) }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![action("ec2:DescribeVpcs"), action("ec2:DescribeNatGateways")],
+            writes: vec![
+                action("ec2:CreateNatGateway")
+                    .creates()
+                    .within(&[places::SUBNET, places::ADDRESS])
+                    .also_scoped(shared_places),
+                action("ec2:DeleteNatGateway"),
+                action("ec2:CreateTags"),
+                action("ec2:DeleteTags"),
+            ],
+            ..Permissions::default()
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_nat_gateway",
+            attributes: &[("id", Self::id)],
+            resources: |gateway| {
+                vec![
+                    gateway
+                        .resource(&[("subnet_id", Self::subnet), ("allocation_id", Self::address)])
+                        .set("tags", gateway.tags()),
+                ]
+            },
+            lookup: Some(|gateway, source| terraform::find(gateway, source, "id", &[]).set("state", "available")),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -79,4 +108,15 @@ impl Kind for NatGateway {
     async fn release(&self, aws: &Aws, cluster: &str) -> Outcome {
         ec2::release(aws, &self.id, &self.tags, cluster).await
     }
+}
+
+/// A shared Elastic IP may be named by its address, and the call is also checked against the VPC of its subnet.
+fn shared_places(needs: &Needs, _: &Duty, _: &Action) -> Vec<Scope> {
+    let addresses = needs.duty(Address::KIND).map(|duty| duty.shared_texts(Address::public_ip)).unwrap_or_default();
+    let mut scopes = Vec::from_iter(Scope::where_one_of("ec2:PublicIpAddress", addresses));
+    if needs.duty(Vpc::KIND).is_some_and(|vpcs| !vpcs.shared.is_empty()) {
+        let is_no_subnet = Scope::default().and("Null", places::SUBNET.id_key, "true");
+        scopes.push(is_no_subnet.and("Null", places::ADDRESS.id_key, "true"));
+    }
+    scopes
 }

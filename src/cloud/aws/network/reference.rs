@@ -54,21 +54,30 @@ async fn exists(aws: &Aws, id: &str) -> Outcome<bool> {
 
 #[async_trait]
 impl Kind for Reference {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.reference";
 
     fn schema() -> Schema {
-        Schema {
-            role: KindRole::Lookup,
-            read_actions: &[
-                "ec2:DescribeTransitGateways",
-                "ec2:DescribeInstances",
-                "ec2:DescribeVpcPeeringConnections",
-                "ec2:DescribeManagedPrefixLists",
-                "ec2:DescribeVpnGateways",
-                "ec2:DescribeNetworkInterfaces",
+        Schema { role: KindRole::Lookup, ..Self::base("ec2", Phase::Network) }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![
+                action("ec2:DescribeTransitGateways"),
+                action("ec2:DescribeInstances"),
+                action("ec2:DescribeVpcPeeringConnections"),
+                action("ec2:DescribeManagedPrefixLists"),
+                action("ec2:DescribeVpnGateways"),
+                action("ec2:DescribeNetworkInterfaces"),
             ],
-            ..Self::base("ec2", Phase::Network)
+            ..Permissions::default()
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping::EMPTY)
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

@@ -1,5 +1,6 @@
 use aws_sdk_ec2::types::{self, ResourceType};
 
+use super::routes::{self, Routes};
 use crate::cloud::aws::ec2;
 use crate::cloud::aws::kind::prelude::*;
 
@@ -18,23 +19,40 @@ pub(super) fn is_main(table: &types::RouteTable) -> bool {
 
 #[async_trait]
 impl Kind for RouteTable {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.route_table";
 
     fn schema() -> Schema {
-        Schema {
-            can_release: true,
-            exclusive: true,
-            kops_types: &["RouteTable"],
-            read_actions: &["ec2:DescribeVpcs", "ec2:DescribeRouteTables"],
-            write_actions: &[
-                "ec2:CreateRouteTable",
-                "ec2:DisassociateRouteTable",
-                "ec2:DeleteRouteTable",
-                "ec2:CreateTags",
-                "ec2:DeleteTags",
+        Schema { can_release: true, exclusive: true, kops_types: &["RouteTable"], ..Self::base("ec2", Phase::Network) }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![action("ec2:DescribeVpcs"), action("ec2:DescribeRouteTables")],
+            writes: vec![
+                action("ec2:CreateRouteTable").creates().within(&[places::VPC]),
+                action("ec2:DisassociateRouteTable").maybe(&[Deleted]),
+                action("ec2:DeleteRouteTable"),
+                action("ec2:CreateTags"),
+                action("ec2:DeleteTags"),
             ],
-            ..Self::base("ec2", Phase::Network)
+            ..Permissions::default()
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_route_table",
+            attributes: &[("id", Self::id)],
+            resources: |table| {
+                let mut tags = table.tags();
+                tags.extend(table.parts(Routes::KIND).iter().map(|(_, mark)| (routes::CLAIM.to_owned(), mark.claim())));
+                vec![table.resource(&[("vpc_id", Self::vpc)]).set("tags", tags)]
+            },
+            lookup: Some(|table, source| terraform::find(table, source, "route_table_id", &[])),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

@@ -85,6 +85,8 @@ impl Routes {
 
 #[async_trait]
 impl Kind for Routes {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.routes";
 
     fn schema() -> Schema {
@@ -93,16 +95,26 @@ impl Kind for Routes {
             marking: Marking::Claim,
             parent: Some("route_table"),
             kops_types: &["Route"],
-            read_actions: &["ec2:DescribeVpcs", "ec2:DescribeRouteTables"],
-            write_actions: &[
-                "ec2:CreateRoute",
-                "ec2:ReplaceRoute",
-                "ec2:DeleteRoute",
-                "ec2:CreateTags",
-                "ec2:DeleteTags",
-            ],
             ..Self::base("ec2", Phase::Network)
         }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![action("ec2:DescribeVpcs"), action("ec2:DescribeRouteTables")],
+            writes: vec![
+                action("ec2:CreateRoute").surely(&[Gains(Self::routes)]),
+                action("ec2:ReplaceRoute").surely(&[Replaced(Self::routes)]),
+                action("ec2:DeleteRoute").surely(&[Loses(Self::routes), ForeignRemoved]).maybe(&[Deleted]),
+                action("ec2:CreateTags").surely(&[Created, Retagged]),
+                action("ec2:DeleteTags").surely(&[Deleted]),
+            ],
+            ..Permissions::default()
+        }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping { resources: resources, ..Mapping::EMPTY })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -163,4 +175,26 @@ impl Kind for Routes {
     async fn release(&self, aws: &Aws, _: &str) -> Outcome {
         self.remove_claim(aws).await
     }
+}
+
+fn resources(routes: &Subject<'_>) -> Vec<Block> {
+    let route = |(range, target): (&String, &Value)| {
+        let block = routes.companion("aws_route", range).copy(&routes.spec, &[("route_table_id", Routes::route_table)]);
+        let destination = if range.contains(':') { "destination_ipv6_cidr_block" } else { "destination_cidr_block" };
+        let block = block.set(destination, range.as_str());
+        match terraform::id_prefix(routes, target).as_str() {
+            "nat" => block.set("nat_gateway_id", target),
+            "eigw" => block.set("egress_only_gateway_id", target),
+            "tgw" => block.set("transit_gateway_id", target),
+            "pcx" => block.set("vpc_peering_connection_id", target),
+            "eni" => block.set("network_interface_id", target),
+            "i" => {
+                let instance =
+                    Block::labelled(["data", "aws_instance", &target.to_string()]).set("instance_id", target);
+                block.set("network_interface_id", routes.look_up(instance, "network_interface_id"))
+            }
+            _ => block.set("gateway_id", target),
+        }
+    };
+    routes.get(Routes::routes).as_map().into_iter().flatten().map(route).collect()
 }

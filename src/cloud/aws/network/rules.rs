@@ -1,5 +1,7 @@
 mod foreign;
 
+mod blocks;
+
 use aws_sdk_ec2::types::{
     IpPermission, IpRange, Ipv6Range, PrefixListId, ResourceType, SecurityGroupRule, UserIdGroupPair,
 };
@@ -8,6 +10,7 @@ use super::rule_claims::{Claims, silent_users};
 use crate::cloud::aws::ec2;
 use crate::cloud::aws::kind::prelude::*;
 use crate::names::count;
+use crate::resource::sharing_tag;
 use crate::resource::{FaultClass, Fields, Mark, compare};
 use crate::value::{Map, Value, field};
 
@@ -198,6 +201,8 @@ async fn revoke(aws: &Aws, group: &str, rules: &[SecurityGroupRule]) -> Outcome 
 
 #[async_trait]
 impl Kind for Rules {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.security_group_rules";
 
     fn schema() -> Schema {
@@ -205,19 +210,54 @@ impl Kind for Rules {
             marking: Marking::Entries,
             parent: Some("group"),
             kops_types: &["SecurityGroupRule"],
-            read_actions: &["ec2:DescribeVpcs", "ec2:DescribeSecurityGroups", "ec2:DescribeSecurityGroupRules"],
-            write_actions: &[
-                "ec2:AuthorizeSecurityGroupIngress",
-                "ec2:AuthorizeSecurityGroupEgress",
-                "ec2:RevokeSecurityGroupIngress",
-                "ec2:RevokeSecurityGroupEgress",
-                "ec2:CreateTags",
-                "ec2:DeleteTags",
-            ],
             caution,
-            risks: risks::of_rules,
+            risks: dangers,
             ..Self::base("ec2", Phase::Network)
         }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![
+                action("ec2:DescribeVpcs"),
+                action("ec2:DescribeSecurityGroups"),
+                action("ec2:DescribeSecurityGroupRules"),
+            ],
+            writes: vec![
+                action("ec2:AuthorizeSecurityGroupIngress")
+                    .creates()
+                    .within(&[places::SECURITY_GROUP])
+                    .surely(&[GainsSuch(Self::rules, is_ingress)]),
+                // A new group already lets everything out.
+                action("ec2:AuthorizeSecurityGroupEgress")
+                    .creates()
+                    .within(&[places::SECURITY_GROUP])
+                    .maybe(&[GainsSuch(Self::rules, is_egress)]),
+                action("ec2:RevokeSecurityGroupIngress")
+                    .within(&[places::SECURITY_GROUP])
+                    .surely(&[LosesSuch(Self::rules, is_ingress)])
+                    .maybe(&[Deleted, ForeignRemoved]),
+                action("ec2:RevokeSecurityGroupEgress")
+                    .within(&[places::SECURITY_GROUP])
+                    .surely(&[LosesSuch(Self::rules, is_egress)])
+                    .maybe(&[Deleted, ForeignRemoved]),
+                action("ec2:CreateTags")
+                    .surely(&[GainsSuch(Self::rules, is_ingress)])
+                    .maybe(&[Written])
+                    .also_scoped(untagged_rules)
+                    .rarely_scoped(shared_rules),
+                action("ec2:DeleteTags").maybe(&[Loses(Self::rules), Deleted]).rarely_scoped(shared_rules),
+            ],
+            ..Permissions::default()
+        }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            resources: blocks::resources,
+            excused: &[(Self::claims_entries, "It only says whether the rule that AWS gives each group is written.")],
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -309,4 +349,46 @@ impl Kind for Rules {
         let Some(ours) = ownership.mark() else { return Ok(()) };
         give_up(aws, &self.group, &ours.cluster, |_, mark| mark.cluster_id == ours.cluster_id).await
     }
+}
+
+fn is_egress(rule: &Value) -> bool {
+    rule.as_map().is_some_and(|rule| !Rule::egress.of(rule).is_empty())
+}
+
+fn is_ingress(rule: &Value) -> bool {
+    rule.as_map().is_some_and(|rule| Rule::egress.of(rule).is_empty())
+}
+
+/// The rule that AWS puts in each new group has no tags. A rule's tags grant nothing.
+fn untagged_rules(needs: &Needs, _: &Duty, _: &Action) -> Vec<Scope> {
+    needs.unless_of_another_cluster(needs.arn("ec2", "security-group-rule/*"))
+}
+
+/// In a shared group, another cluster's rule gets a tag which says that this cluster needs it too.
+fn shared_rules(needs: &Needs, duty: &Duty, _: &Action) -> Vec<Scope> {
+    if duty.own().all(|rules| *Rules::claims_entries.of(rules) != false.into()) {
+        return Vec::new();
+    }
+    let only_that_tag = |scope: Scope| {
+        let scope = scope.and("ForAllValues:StringEquals", "aws:TagKeys", vec![sharing_tag(&needs.cluster)]);
+        scope.and("Null", "aws:TagKeys", "false")
+    };
+    Vec::from_iter(Scope::on([needs.arn("ec2", "security-group-rule/*")]).map(only_that_tag))
+}
+
+/// A new group's ways in from other groups are left out: every cluster has them.
+fn dangers(changes: &[Change], is_new: bool) -> Vec<Risk> {
+    let new = changes.iter().filter(|change| change.field == Rules::rules).flat_map(risks::added).filter_map(|rule| {
+        let peer = Rule::peer.of(rule.as_map()?);
+        let source = peer.references().first().map(|(task, _)| task.to_string());
+        Some((rule.parse_into::<Rule>().ok().filter(|rule| !rule.egress)?, source))
+    });
+    let opened = new.filter(|(rule, source)| !(is_new && (source.is_some() || rule.peer.starts_with("sg-"))));
+    let describe = |(rule, source): (Rule, Option<String>)| {
+        let traffic =
+            if rule.protocol == "all" { "all traffic".to_owned() } else { format!("{} {}", rule.protocol, rule.ports) };
+        let whole = if rule.peer.ends_with("/0") { ", which is everyone" } else { "" };
+        format!("{} from {}{whole}", traffic.trim_end(), source.unwrap_or(rule.peer))
+    };
+    opened.map(|rule| Danger::OpenPort.because(describe(rule))).collect()
 }

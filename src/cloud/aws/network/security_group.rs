@@ -17,6 +17,8 @@ fields! {
 
 #[async_trait]
 impl Kind for SecurityGroup {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.security_group";
 
     fn schema() -> Schema {
@@ -24,18 +26,42 @@ impl Kind for SecurityGroup {
             can_release: true,
             exclusive: true,
             kops_types: &["SecurityGroup"],
-            read_actions: &["ec2:DescribeVpcs", "ec2:DescribeSecurityGroups"],
-            write_actions: &[
-                "ec2:CreateSecurityGroup",
-                "ec2:DeleteSecurityGroup",
-                "ec2:DescribeSecurityGroupRules",
-                "ec2:RevokeSecurityGroupIngress",
-                "ec2:RevokeSecurityGroupEgress",
-                "ec2:CreateTags",
-                "ec2:DeleteTags",
-            ],
             ..Self::base("ec2", Phase::Network)
         }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![action("ec2:DescribeVpcs"), action("ec2:DescribeSecurityGroups")],
+            writes: vec![
+                action("ec2:CreateSecurityGroup").creates().within(&[places::VPC]),
+                action("ec2:DeleteSecurityGroup"),
+                action("ec2:DescribeSecurityGroupRules").maybe(&[Deleted]),
+                action("ec2:RevokeSecurityGroupIngress").within(&[places::SECURITY_GROUP]).maybe(&[Deleted]),
+                action("ec2:RevokeSecurityGroupEgress").within(&[places::SECURITY_GROUP]).maybe(&[Deleted]),
+                action("ec2:CreateTags"),
+                action("ec2:DeleteTags"),
+            ],
+            ..Permissions::default()
+        }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_security_group",
+            attributes: &[("id", Self::id), ("name", Self::name)],
+            resources: |group| {
+                vec![
+                    group
+                        .resource(&[("name", Self::name), ("description", Self::description), ("vpc_id", Self::vpc)])
+                        .set("tags", group.tags()),
+                ]
+            },
+            lookup: Some(|group, source| {
+                terraform::find(group, source, "id", &[("vpc_id", Self::vpc), ("name", Self::name)])
+            }),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

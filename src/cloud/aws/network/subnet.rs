@@ -5,6 +5,7 @@ use super::ipv6;
 use crate::cloud::aws::ec2;
 use crate::cloud::aws::kind::prelude::*;
 use crate::cloud::non_default::{self, NonDefault};
+use crate::names::short_hash;
 
 fields! {
     pub struct Subnet {
@@ -66,6 +67,8 @@ impl Subnet {
 
 #[async_trait]
 impl Kind for Subnet {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.subnet";
 
     fn schema() -> Schema {
@@ -74,20 +77,51 @@ impl Kind for Subnet {
             exclusive: true,
             overlaps: Some(super::ranges_overlap),
             kops_types: &["Subnet", "RouteTableAssociation"],
-            read_actions: &["ec2:DescribeVpcs", "ec2:DescribeSubnets", "ec2:DescribeRouteTables"],
-            write_actions: &[
-                "ec2:CreateSubnet",
-                "ec2:DeleteSubnet",
-                "ec2:ModifySubnetAttribute",
-                "ec2:AssociateSubnetCidrBlock",
-                "ec2:DisassociateSubnetCidrBlock",
-                "ec2:AssociateRouteTable",
-                "ec2:ReplaceRouteTableAssociation",
-                "ec2:CreateTags",
-                "ec2:DeleteTags",
-            ],
             ..Self::base("ec2", Phase::Network)
         }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![action("ec2:DescribeVpcs"), action("ec2:DescribeSubnets"), action("ec2:DescribeRouteTables")],
+            writes: vec![
+                action("ec2:CreateSubnet").creates().within(&[places::VPC]),
+                action("ec2:DeleteSubnet"),
+                action("ec2:ModifySubnetAttribute").surely(&[
+                    Gains(Self::assigns_public_ips),
+                    Changed(Self::assigns_public_ips),
+                    Reset,
+                ]),
+                action("ec2:AssociateSubnetCidrBlock")
+                    .only_with(&[Self::ipv6_number, Self::ipv6_cidr])
+                    .surely(&[Gains(Self::ipv6_number), Gains(Self::ipv6_cidr)]),
+                action("ec2:DisassociateSubnetCidrBlock")
+                    .only_with(&[Self::ipv6_number, Self::ipv6_cidr])
+                    .maybe(&[Changed(Self::ipv6_number), Changed(Self::ipv6_cidr)]),
+                action("ec2:AssociateRouteTable").surely(&[Filled(Self::route_table)]),
+                action("ec2:ReplaceRouteTableAssociation").surely(&[Replaced(Self::route_table)]),
+                action("ec2:CreateTags"),
+                action("ec2:DeleteTags"),
+            ],
+            ..Permissions::default()
+        }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_subnet",
+            attributes: &[
+                ("id", Self::id),
+                ("vpc_id", Self::vpc),
+                ("cidr_block", Self::cidr),
+                ("availability_zone", Self::zone),
+            ],
+            resources: resources,
+            lookup: Some(|subnet, source| {
+                terraform::find(subnet, source, "id", &[("vpc_id", Self::vpc), ("cidr_block", Self::cidr)])
+            }),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -154,4 +188,29 @@ impl Kind for Subnet {
     async fn release(&self, aws: &Aws, cluster: &str) -> Outcome {
         ec2::release(aws, &self.id, &self.tags, cluster).await
     }
+}
+
+fn resources(subnet: &Subject<'_>) -> Vec<Block> {
+    let own = subnet.resource(&[
+        ("vpc_id", Subnet::vpc),
+        ("cidr_block", Subnet::cidr),
+        ("availability_zone", Subnet::zone),
+        ("map_public_ip_on_launch", Subnet::assigns_public_ips),
+    ]);
+    let own = own.set("ipv6_cidr_block", ipv6_expression(subnet)).set("tags", subnet.tags());
+    let link = subnet.companion("aws_route_table_association", "table").set("subnet_id", subnet.own("id"));
+    let link = subnet.given(Subnet::route_table).map(|table| link.set("route_table_id", table));
+    [own].into_iter().chain(link).collect()
+}
+
+fn ipv6_expression(subnet: &Subject<'_>) -> Value {
+    let number = i64::from_str_radix(subnet.text(Subnet::ipv6_number), 16)
+        .ok()
+        .filter(|_| subnet.get(Subnet::ipv6_cidr).is_empty());
+    let Some(number) = number else { return subnet.get(Subnet::ipv6_cidr).clone() };
+    let name = format!("ipv6_{}", short_hash(&subnet.label(subnet.get(Subnet::vpc)), 8));
+    let vpc = Block::labelled(["data", "aws_vpc", &name]).set("id", subnet.get(Subnet::vpc));
+    let whole = format!("{}.ipv6_cidr_block", vpc.address());
+    let bits = subnet.references().name(format!("64 - tonumber(split(\"/\", {whole})[1])"));
+    subnet.references().call("cidrsubnet", [subnet.look_up(vpc, "ipv6_cidr_block"), bits, Value::Int(number)])
 }

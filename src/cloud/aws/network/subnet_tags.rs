@@ -41,16 +41,27 @@ async fn withdraw(aws: &Aws, subnet: &str, tags: &Tags, mark: &Mark, keep: &Tags
 
 #[async_trait]
 impl Kind for SubnetTags {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.subnet_tags";
 
     fn schema() -> Schema {
-        Schema {
-            marking: Marking::Entries,
-            parent: Some("subnet"),
-            read_actions: &["ec2:DescribeVpcs", "ec2:DescribeSubnets"],
-            write_actions: &["ec2:CreateTags", "ec2:DeleteTags"],
-            ..Self::base("ec2", Phase::Network)
+        Schema { marking: Marking::Entries, parent: Some("subnet"), ..Self::base("ec2", Phase::Network) }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![action("ec2:DescribeVpcs"), action("ec2:DescribeSubnets")],
+            writes: vec![
+                action("ec2:CreateTags").surely(&[Written]).scoped(on_shared_subnets),
+                action("ec2:DeleteTags").maybe(&[Loses(Self::discovery)]).surely(&[Deleted]).scoped(on_shared_subnets),
+            ],
+            ..Permissions::default()
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping { resources: resources, ..Mapping::EMPTY })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -103,4 +114,26 @@ impl Kind for SubnetTags {
         withdraw(aws, &self.subnet, &tags, mark, &Tags::new()).await?;
         ec2::remove_tags(aws, &self.subnet, vec![sharing_tag(&mark.cluster)]).await
     }
+}
+
+fn resources(tags: &Subject<'_>) -> Vec<Block> {
+    let tag = |(key, value): (String, String)| {
+        let mut block = tags
+            .companion("aws_ec2_tag", &key)
+            .copy(&tags.spec, &[("resource_id", SubnetTags::subnet)])
+            .set("key", key);
+        // It is required, even when empty.
+        block.attributes.push(("value".into(), value.into()));
+        block
+    };
+    tags.texts(SubnetTags::discovery).into_iter().map(tag).collect()
+}
+
+/// The discovery tags of shared subnets, and never the tag that would make one look owned.
+fn on_shared_subnets(needs: &Needs, duty: &Duty, _: &Action) -> Vec<Scope> {
+    let subnets = places::SUBNET.shared_ids(duty);
+    let Some(scope) = Scope::on(subnets.iter().map(|id| needs.anywhere("subnet", id))) else { return Vec::new() };
+    let keys = vec![needs.owner_tag(), "kubernetes.io/role/*".into(), "prov/*".into()];
+    let scope = scope.and("ForAllValues:StringLike", "aws:TagKeys", keys).and("Null", "aws:TagKeys", "false");
+    vec![scope.and("StringNotEquals", &format!("aws:RequestTag/{}", needs.owner_tag()), "owned")]
 }

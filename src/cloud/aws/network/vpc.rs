@@ -1,7 +1,9 @@
 use aws_sdk_ec2::types::{self, AttributeBooleanValue, ResourceType, VpcAttributeName};
 
+use super::vpc_cidr::{self, VpcCidr};
 use crate::cloud::aws::ec2;
 use crate::cloud::aws::kind::prelude::*;
+use crate::resource::Mark;
 
 fields! {
     pub struct Vpc {
@@ -30,6 +32,8 @@ async fn read(aws: &Aws, query: &Query, vpc: &types::Vpc) -> Outcome<Seen<Vpc>> 
 
 #[async_trait]
 impl Kind for Vpc {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.vpc";
 
     fn schema() -> Schema {
@@ -37,18 +41,51 @@ impl Kind for Vpc {
             can_release: true,
             exclusive: true,
             kops_types: &["VPC", "VPCAmazonIPv6CIDRBlock"],
-            read_actions: &["ec2:DescribeVpcs", "ec2:DescribeVpcAttribute"],
-            write_actions: &[
-                "ec2:CreateVpc",
-                "ec2:ModifyVpcAttribute",
-                "ec2:AssociateVpcCidrBlock",
-                "ec2:DisassociateVpcCidrBlock",
-                "ec2:DeleteVpc",
-                "ec2:CreateTags",
-                "ec2:DeleteTags",
-            ],
             ..Self::base("ec2", Phase::Network)
         }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![action("ec2:DescribeVpcs"), action("ec2:DescribeVpcAttribute")],
+            writes: vec![
+                action("ec2:CreateVpc").creates(),
+                action("ec2:ModifyVpcAttribute")
+                    .surely(&[Gains(Self::dns_hostnames), Changed(Self::dns_hostnames), Changed(Self::dns_support)])
+                    .maybe(&[Created]),
+                action("ec2:AssociateVpcCidrBlock")
+                    .only_with(&[Self::ipv6])
+                    .surely(&[Gains(Self::ipv6)])
+                    .also_scoped(|needs, _, _| Vec::from_iter(Scope::on([needs.anywhere("ipv6pool-ec2", "*")]))),
+                action("ec2:DisassociateVpcCidrBlock").only_with(&[Self::ipv6]).surely(&[Loses(Self::ipv6)]),
+                action("ec2:DeleteVpc"),
+                action("ec2:CreateTags"),
+                action("ec2:DeleteTags"),
+            ],
+            ..Permissions::default()
+        }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_vpc",
+            attributes: &[("id", Self::id), ("cidr_block", Self::cidr)],
+            resources: |vpc| {
+                let mut tags = vpc.tags();
+                let claim = |(range, mark): (_, Mark)| {
+                    (format!("{}{}", vpc_cidr::CLAIM, VpcCidr::cidr.of(range)), mark.claim())
+                };
+                tags.extend(vpc.parts(VpcCidr::KIND).into_iter().map(claim));
+                let block = vpc.resource(&[
+                    ("cidr_block", Self::cidr),
+                    ("enable_dns_hostnames", Self::dns_hostnames),
+                    ("assign_generated_ipv6_cidr_block", Self::ipv6),
+                ]);
+                vec![block.set("enable_dns_support", vpc.has(Self::dns_support)).set("tags", tags)]
+            },
+            lookup: Some(|vpc, source| terraform::find(vpc, source, "id", &[])),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

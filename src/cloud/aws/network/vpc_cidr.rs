@@ -45,6 +45,8 @@ fn ranges(vpc: &types::Vpc, query: &Query) -> Vec<Seen<VpcCidr>> {
 
 #[async_trait]
 impl Kind for VpcCidr {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.vpc_cidr";
 
     fn schema() -> Schema {
@@ -56,15 +58,29 @@ impl Kind for VpcCidr {
             slow: |_| true,
             overlaps: Some(super::ranges_overlap),
             kops_types: &["VPCCIDRBlock"],
-            read_actions: &["ec2:DescribeVpcs"],
-            write_actions: &[
-                "ec2:AssociateVpcCidrBlock",
-                "ec2:DisassociateVpcCidrBlock",
-                "ec2:CreateTags",
-                "ec2:DeleteTags",
-            ],
             ..Self::base("ec2", Phase::Network)
         }
+    }
+
+    fn permissions() -> Permissions {
+        Permissions {
+            reads: vec![action("ec2:DescribeVpcs")],
+            writes: vec![
+                action("ec2:AssociateVpcCidrBlock"),
+                action("ec2:DisassociateVpcCidrBlock").surely(&[Deleted]),
+                action("ec2:CreateTags").surely(&[Created, Retagged]),
+                action("ec2:DeleteTags").surely(&[Deleted]),
+            ],
+            ..Permissions::default()
+        }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_vpc_ipv4_cidr_block_association",
+            resources: |range| vec![range.resource(&[("vpc_id", Self::vpc), ("cidr_block", Self::cidr)])],
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

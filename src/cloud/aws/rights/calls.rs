@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::operation;
-use super::uses::{self, Certainty, When};
+use super::{Certainty, When, operation, permissions_of};
 use crate::plan::{Action, Plan, Step};
 use crate::resource::compare::{self, Change};
-use crate::resource::{Mark, Owner, Shape};
-use crate::value::{Map, Value, field};
+use crate::resource::{FOREIGN, Mark, Owner, Shape};
+use crate::value::{Map, Value};
+
+const NON_DEFAULT: &str = "non_default_settings";
 
 /// What a step does to its resource. A replacement creates one and deletes another.
 struct Edit<'a> {
@@ -84,40 +85,40 @@ impl<'a> Edit<'a> {
     }
 
     fn does(&self, when: &When) -> bool {
-        let goes = |rules: Vec<Value>, egress: bool| {
-            rules.iter().filter_map(Value::as_map).any(|rule| field(rule, "egress").is_empty() != egress)
-        };
         match *when {
             When::Always => true,
             When::Created => self.creates,
             When::Written => self.creates || self.updates,
             When::Deleted => self.deletes,
             When::Retagged => self.retags,
-            When::Changed(name) => self.updates && self.change(name).is_some(),
+            When::Changed(name) => self.updates && self.change(name.0).is_some(),
             When::ChangedBeyond(name) => self.updates && self.changes.iter().any(|change| change.field != name),
-            When::Extended(name) => self.updates && !self.gained(name).is_empty(),
-            When::Replaced(name) => self.replaces(name),
-            When::Filled(name) => self.change(name).is_some_and(|(_, change)| change.from.is_empty()),
-            When::Gains(name) => !self.gained(name).is_empty(),
-            When::Loses(name) => !self.lost(name).is_empty(),
+            When::Extended(name) => self.updates && !self.gained(name.0).is_empty(),
+            When::Replaced(name) => self.replaces(name.0),
+            When::Filled(name) => self.change(name.0).is_some_and(|(_, change)| change.from.is_empty()),
+            When::Gains(name) => !self.gained(name.0).is_empty(),
+            When::Loses(name) => !self.lost(name.0).is_empty(),
             When::Held(name) => {
-                self.deletes && self.step.found.as_ref().is_some_and(|found| !field(&found.values, name).is_empty())
+                self.deletes && self.step.found.as_ref().is_some_and(|found| !name.of(&found.values).is_empty())
             }
-            When::GainsRule { egress } => goes(self.gained("rules"), egress),
-            When::LosesRule { egress } => goes(self.lost("rules"), egress),
-            When::Drifted(setting) => self.lost("non_default_settings").contains(&setting.into()),
+            When::GainsSuch(name, test) => self.gained(name.0).iter().any(test),
+            When::LosesSuch(name, test) => self.lost(name.0).iter().any(test),
+            When::Untagged => !self.lost("tags").is_empty(),
+            When::ForeignRemoved => self.updates && self.change(FOREIGN).is_some(),
+            When::Reset => self.updates && self.change(NON_DEFAULT).is_some(),
+            When::Drifted(setting) => self.lost(NON_DEFAULT).contains(&setting.into()),
         }
     }
 }
 
-/// For an action that [`uses`] does not list. None, if its name does not tell.
+/// For an action whose kind does not say which changes use it. None, if its name does not tell.
 fn by_name(name: &str, is_first: bool) -> Option<&'static [When]> {
     if is_first {
         Some(&[When::Created])
     } else if name.starts_with("Tag") || ["CreateTags", "AddTags"].contains(&name) {
         Some(&[When::Created, When::Retagged])
     } else if name.starts_with("Untag") || ["DeleteTags", "RemoveTags"].contains(&name) {
-        Some(&[When::Loses("tags")])
+        Some(&[When::Untagged])
     } else if name.starts_with("Delete") || name.starts_with("Release") {
         Some(&[When::Deleted])
     } else {
@@ -130,17 +131,16 @@ pub fn calls_of(plan: &Plan, step: &Step, owner: &Owner) -> BTreeMap<&'static st
     let edit = Edit::new(plan, step, owner);
     let happens = |whens: &[When]| whens.iter().any(|when| edit.does(when));
     let mut calls = BTreeMap::new();
-    for (position, action) in step.schema.write_actions.iter().enumerate() {
-        let name = operation(action);
-        let listed: Vec<_> = uses::of_kind(step.schema.kind).iter().filter(|(listed, ..)| *listed == name).collect();
-        let certainty = match by_name(name, position == 0) {
-            _ if !listed.is_empty() => {
-                listed.iter().filter(|(.., whens)| happens(whens)).map(|(_, certainty, _)| *certainty).min()
+    let writes = permissions_of(step.schema.kind).into_iter().flat_map(|permissions| &permissions.writes);
+    for (position, action) in writes.enumerate() {
+        let certainty = match by_name(operation(action.name), position == 0) {
+            _ if !action.uses.is_empty() => {
+                action.uses.iter().filter(|(_, whens)| happens(whens)).map(|(certainty, _)| *certainty).min()
             }
             Some(whens) => happens(whens).then_some(Certainty::Surely),
             None => Some(Certainty::Maybe),
         };
-        calls.extend(certainty.map(|certainty| (*action, certainty)));
+        calls.extend(certainty.map(|certainty| (action.name, certainty)));
     }
     calls
 }

@@ -1,36 +1,70 @@
-//! The IAM policy that a run needs. Kinds declare their actions, and `scopes.rs` says how far each must reach.
+//! The IAM policy that a run needs. Each kind declares its actions in the terms of `action.rs`.
 
+mod action;
 mod calls;
 mod document;
-mod on_request;
-mod places;
+pub mod places;
 mod scopes;
 mod simulation;
 mod takeover;
-mod uses;
 
 use std::collections::BTreeSet;
 
+pub use action::{Action, Certainty, Permissions, When, action};
 pub use calls::calls_of;
 use document::ALL_DESCRIBES;
 pub use document::{PolicyDocument, SIZE_LIMIT};
 use serde_json::Value as Json;
 pub(super) use simulation::{Decision, Target};
-pub use uses::Certainty;
 
 use super::compute::evidence::{READ_ACTIVITIES, READ_CONSOLE};
+use super::iam::instance_profile::passes_unknown_roles;
 use super::storage::tenant::READ_TAGS;
 pub use crate::cloud::needs::{Duty, Needs, StoreUse};
+use crate::resource::FieldName;
 use crate::value::{Map, Value, field};
 
+/// A plugin's kind has none.
+pub(super) fn actions_of(kind: &str) -> impl Iterator<Item = &'static Action> + use<> {
+    permissions_of(kind).into_iter().flat_map(Permissions::actions)
+}
+
+fn permissions_of(kind: &str) -> Option<&'static Permissions> {
+    super::KINDS.get(kind).map(|registered| &registered.permissions)
+}
+
 impl Duty {
-    fn own(&self) -> impl Iterator<Item = &Map> {
+    pub fn own(&self) -> impl Iterator<Item = &Map> {
         self.made.iter().chain(&self.others)
+    }
+
+    /// The known texts in a field, over the cluster's own resources.
+    pub fn own_texts(&self, name: FieldName) -> BTreeSet<String> {
+        texts(self.own(), name.0)
+    }
+
+    /// The same over the shared ones.
+    pub fn shared_texts(&self, name: FieldName) -> BTreeSet<String> {
+        texts(&self.shared, name.0)
+    }
+
+    fn action(&self, name: &str) -> Option<&'static Action> {
+        actions_of(self.schema.kind).find(|action| action.name == name)
+    }
+
+    /// Some permissions are needed only by some clusters, and their kinds make no such call for the others.
+    fn may_call(&self, action: &Action) -> bool {
+        let is_on_request = permissions_of(self.schema.kind).is_some_and(|permissions| permissions.on_request);
+        if is_on_request && self.own().chain(&self.shared).next().is_none() {
+            return false;
+        }
+        let sets_a_field = |spec: &Map| action.only_with.iter().any(|name| !name.of(spec).is_empty());
+        action.only_with.is_empty() || self.own().any(sets_a_field)
     }
 }
 
 /// The known texts in a field, over some specs.
-fn texts<'a>(specs: impl IntoIterator<Item = &'a Map>, name: &str) -> BTreeSet<String> {
+pub(super) fn texts<'a>(specs: impl IntoIterator<Item = &'a Map>, name: &str) -> BTreeSet<String> {
     let mut found = BTreeSet::new();
     for spec in specs {
         field(spec, name).visit_leaves(&mut |leaf: &Value| found.extend(leaf.as_str().map(str::to_owned)));
@@ -41,24 +75,29 @@ fn texts<'a>(specs: impl IntoIterator<Item = &'a Map>, name: &str) -> BTreeSet<S
 
 /// What an action may be done to.
 #[derive(Debug, Clone, Default, PartialEq)]
-struct Scope {
+pub struct Scope {
     /// With none, it is any resource.
     resources: BTreeSet<String>,
     condition: Json,
 }
 
 impl Scope {
-    fn when(condition: Json) -> Self {
+    pub fn when(condition: Json) -> Self {
         Self { condition, ..Self::default() }
     }
 
     /// Nothing, if there are no such resources.
-    fn on(resources: impl IntoIterator<Item = String>) -> Option<Self> {
+    pub fn on(resources: impl IntoIterator<Item = String>) -> Option<Self> {
         Some(Self { resources: resources.into_iter().collect(), ..Self::default() })
             .filter(|scope| !scope.resources.is_empty())
     }
 
-    fn and(mut self, operator: &str, key: &str, value: impl Into<Json>) -> Self {
+    /// Wherever a condition key has one of these values. Nothing, if there are none.
+    pub fn where_one_of(key: &str, values: BTreeSet<String>) -> Option<Self> {
+        (!values.is_empty()).then(|| Self::default().and("StringEquals", key, Vec::from_iter(values)))
+    }
+
+    pub fn and(mut self, operator: &str, key: &str, value: impl Into<Json>) -> Self {
         self.condition[operator][key] = value.into();
         self
     }
@@ -84,11 +123,11 @@ fn is_removal(action: &str) -> bool {
 }
 
 impl Needs {
-    fn duty(&self, kind: &str) -> Option<&Duty> {
+    pub fn duty(&self, kind: &str) -> Option<&Duty> {
         self.duties.iter().find(|duty| duty.schema.kind == kind)
     }
 
-    fn arn(&self, service: &str, resource: &str) -> String {
+    pub fn arn(&self, service: &str, resource: &str) -> String {
         let (region, account) = match service {
             "s3" => ("", ""),
             "iam" => ("", self.account.as_str()),
@@ -100,14 +139,15 @@ impl Needs {
     fn grants(&self) -> Vec<Grant> {
         let mut grants = Vec::new();
         for duty in &self.duties {
+            let Some(Permissions { reads, writes, .. }) = permissions_of(duty.schema.kind) else { continue };
             // A kind that the manifest has no use for may still have leftovers to delete.
-            let is_needed = |action: &&&str| {
-                !duty.phases.is_empty()
-                    && (!duty.made.is_empty() || is_removal(action) || is_read(action) || service(action) == "route53")
+            let is_needed = |action: &&Action| {
+                let serves_leftovers = is_removal(action.name) || action.is_read() || service(action.name) == "route53";
+                !duty.phases.is_empty() && (!duty.made.is_empty() || serves_leftovers)
             };
-            let actions = duty.schema.read_actions.iter().chain(duty.schema.write_actions.iter().filter(is_needed));
+            let actions = reads.iter().chain(writes.iter().filter(is_needed));
             for action in actions.filter(|action| duty.may_call(action)) {
-                grants.extend(self.scopes(duty, action).into_iter().map(|scope| (*action, scope)));
+                grants.extend(self.scopes(duty, action).into_iter().map(|scope| (action.name, scope)));
             }
             grants.extend(self.key_grants(duty));
         }
@@ -180,16 +220,20 @@ impl Needs {
     }
 
     /// Few runs need these, so they are the first to go from a policy that is too long.
-    fn is_for_tags_without_cluster_tag(&self, (action, scope): &Grant) -> bool {
-        self.duties.iter().any(|duty| self.without_cluster_tag(duty, action).as_ref() == Some(scope))
+    fn is_rare(&self, (name, scope): &Grant) -> bool {
+        let rare_scopes = |duty: &Duty| {
+            let action = duty.action(name)?;
+            Some(action.rare_scopes?(self, duty, action))
+        };
+        self.duties.iter().filter_map(rare_scopes).any(|scopes| scopes.contains(scope))
     }
 
     /// A policy that allows these actions as far as their kinds need them, with one statement on each line.
     pub(super) fn policy_for(&self, actions: &BTreeSet<(&'static str, &'static str)>) -> String {
         let mut grants = Vec::new();
         for (kind, action) in actions {
-            let scopes = self.duty(kind).map(|duty| self.scopes(duty, action)).unwrap_or_default();
-            grants.extend(scopes.into_iter().map(|scope| (*action, scope)));
+            let scopes = self.duty(kind).and_then(|duty| Some(self.scopes(duty, duty.action(action)?)));
+            grants.extend(scopes.into_iter().flatten().map(|scope| (*action, scope)));
         }
         PolicyDocument::new(grants).in_lines()
     }
@@ -221,7 +265,7 @@ impl Needs {
         let tags_note = "to fit, it leaves out restoring a volume's tags and claiming a shared rule";
         let mut document = PolicyDocument::new([grants.clone(), self.default_key_grants()].concat());
         if document.size() > SIZE_LIMIT {
-            grants.retain(|grant| !self.is_for_tags_without_cluster_tag(grant));
+            grants.retain(|grant| !self.is_rare(grant));
             document = PolicyDocument::new([grants.clone(), self.default_key_grants()].concat());
             document.notes.push(tags_note.into());
         }
@@ -238,7 +282,7 @@ impl Needs {
             document = PolicyDocument { notes: document.notes, ..PolicyDocument::new(grants) };
             document.notes.push("to fit, it leaves out reading and changing the bucket's policy".into());
         }
-        if self.passes_unknown_roles() {
+        if passes_unknown_roles(self) {
             let note = "a group brings its own profile, whose role the manifest does not name; narrow iam:PassRole to that role";
             document.notes.push(note.into());
         }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use aws_sdk_iam::types::{ContextEntry, ContextKeyTypeEnum, EvaluationResult, PolicyEvaluationDecisionType};
 use serde_json::Value as Json;
 
-use super::scopes::RECORD_NAMES;
-use super::{Duty, Needs, Scope, is_read, operation, service, texts};
+use super::{Duty, Needs, Scope, operation, permissions_of, service, texts};
 use crate::cloud::aws::Aws;
+use crate::cloud::aws::dns::RECORD_NAMES;
 use crate::plan::{Action, Plan, Step};
 use crate::resource::{Mark, Outcome, Tags};
 use crate::value::{Map, field};
@@ -83,19 +83,16 @@ impl Needs {
             "ec2" if duty.schema.parent_kind() != Some("aws.subnet") => None,
             _ => scope.resources.iter().find(is_named).or(scope.resources.first()),
         });
-        let resource = match (listed, duty.schema.kind) {
+        let resource = match listed {
             _ if action == PASS_ROLE && !target.passed_role.is_empty() => {
                 self.arn("iam", &format!("role/{}", target.passed_role))
             }
             _ if is_on_object && !target.key.is_empty() => self.arn("s3", &format!("{}/{}", target.bucket, target.key)),
-            (Some(listed), _) => listed.replace('*', "x"),
-            (None, "aws.autoscaling_group") if is_read(action) => "*".to_owned(),
-            (None, "aws.iam_role") => self.arn("iam", &format!("role/{name}")),
-            (None, "aws.instance_profile") => self.arn("iam", &format!("instance-profile/{name}")),
-            (None, "aws.autoscaling_group") if service(action) == "autoscaling" => {
-                self.arn("autoscaling", &format!("autoScalingGroup:x:autoScalingGroupName/{name}"))
+            Some(listed) => listed.replace('*', "x"),
+            None => {
+                let arn = permissions_of(duty.schema.kind).and_then(|permissions| permissions.arn);
+                arn.and_then(|arn| arn(self, action, &name)).unwrap_or("*".to_owned())
             }
-            _ => "*".to_owned(),
         };
         let create = duty.schema.write_actions.first().map(|action| operation(action).to_owned());
         let mut context = BTreeMap::from([(format!("{}:CreateAction", service(action)), Vec::from_iter(create))]);
@@ -120,7 +117,7 @@ impl Needs {
 
     /// Whether a policy that is printed for the manifest has the action, if the kind is written at all.
     pub(in crate::cloud::aws) fn foresees(&self, kind: &str, action: &str) -> bool {
-        self.duty(kind).is_some_and(|duty| duty.may_call(action))
+        self.duty(kind).is_some_and(|duty| duty.action(action).is_some_and(|action| duty.may_call(action)))
     }
 
     /// IAM's decision on each action, for a resource of the kind that carries `mark`. It leaves out an action that has
@@ -136,7 +133,7 @@ impl Needs {
         let tags = mark.owner_tags(&Tags::new());
         let mut calls = BTreeMap::<Probe, Vec<&'static str>>::new();
         for action in actions {
-            let scopes = self.scopes(duty, action);
+            let scopes = duty.action(action).map(|action| self.scopes(duty, action)).unwrap_or_default();
             if scopes.is_empty() {
                 continue;
             }

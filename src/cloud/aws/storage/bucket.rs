@@ -2,10 +2,12 @@ use aws_sdk_s3::types::{
     CreateBucketConfiguration, Delete, ObjectIdentifier, PublicAccessBlockConfiguration, Tag, Tagging,
 };
 
+use super::bucket_policy;
 use super::tenant::{READ_TAGS, survey};
 use crate::cloud::aws::fault::classify;
 use crate::cloud::aws::kind::prelude::*;
 use crate::cloud::tenants::Tenants;
+use crate::resource::Found;
 use crate::value::field;
 
 /// The most objects that one call deletes.
@@ -108,24 +110,49 @@ async fn delete_objects(client: &aws_sdk_s3::Client, name: &str, objects: &[Obje
 
 #[async_trait]
 impl Kind for Bucket {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.bucket";
 
     fn schema() -> Schema {
-        Schema {
-            holds_data: true,
-            read_actions: &["s3:ListBucket", "s3:GetBucketTagging", "s3:GetBucketPublicAccessBlock", READ_TAGS],
-            write_actions: &[
-                "s3:CreateBucket",
-                "s3:TagResource",
-                "s3:PutBucketTagging",
-                "s3:PutBucketPublicAccessBlock",
-                "s3:ListBucketVersions",
-                "s3:DeleteObject",
-                "s3:DeleteObjectVersion",
-                "s3:DeleteBucket",
+        Schema { holds_data: true, ..Self::base("s3", Phase::Cluster) }
+    }
+
+    fn permissions() -> Permissions {
+        let permissions = Permissions {
+            reads: vec![
+                action("s3:ListBucket"),
+                action("s3:GetBucketTagging"),
+                action("s3:GetBucketPublicAccessBlock").dispensable(),
+                action(READ_TAGS).dispensable(),
+                action(bucket_policy::READ).dispensable(),
             ],
-            ..Self::base("s3", Phase::Cluster)
-        }
+            writes: vec![
+                action("s3:CreateBucket"),
+                action("s3:TagResource").surely(&[Created]),
+                action("s3:PutBucketTagging").surely(&[Changed(Self::tags)]).maybe(&[Written]),
+                action("s3:PutBucketPublicAccessBlock")
+                    .surely(&[Gains(Self::block_public_access), Changed(Self::block_public_access)]),
+                action("s3:ListBucketVersions").surely(&[Deleted]),
+                action("s3:DeleteObject").maybe(&[Deleted]),
+                action("s3:DeleteObjectVersion").maybe(&[Deleted]),
+                action("s3:DeleteBucket"),
+                action("s3:PutBucketPolicy").maybe(&[ForeignRemoved]),
+                action("s3:DeleteBucketPolicy").maybe(&[ForeignRemoved]),
+            ],
+            ..Permissions::default()
+        };
+        permissions.scoped_in("s3", on_buckets)
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_s3_bucket",
+            attributes: &[("bucket", Self::id), ("bucket", Self::name), ("bucket_region", Self::region)],
+            resources: resources,
+            lookup: Some(|bucket, source| terraform::find(bucket, source, "bucket", &[("bucket", Self::name)])),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -190,4 +217,34 @@ impl Kind for Bucket {
         delete_objects(&client, &self.name, &contents.delete_markers).await?;
         client.delete_bucket().bucket(&self.name).send().await.or_gone()
     }
+
+    async fn inspect(aws: &Aws, _: &Query, found: &mut Found) -> Outcome {
+        if !found.ownership.concerns_cluster() {
+            return Ok(());
+        }
+        bucket_policy::inspect(aws, found).await
+    }
+
+    async fn remove_foreign(&self, aws: &Aws, addition: &Addition) -> Outcome {
+        bucket_policy::remove(aws, &self.name, addition).await
+    }
+}
+
+fn resources(bucket: &Subject<'_>) -> Vec<Block> {
+    let settings = ["block_public_acls", "block_public_policy", "ignore_public_acls", "restrict_public_buckets"];
+    let block = bucket.companion("aws_s3_bucket_public_access_block", "access").set("bucket", bucket.own("id"));
+    let is_private = bucket.has(Bucket::block_public_access);
+    let block = settings.into_iter().fold(block, |block, setting| block.set(setting, is_private));
+    vec![bucket.resource(&[("bucket", Bucket::name)]).set("tags", bucket.tags()), block]
+}
+
+fn on_buckets(needs: &Needs, duty: &Duty, action: &Action) -> Vec<Scope> {
+    let arn = |resource: &str| needs.arn("s3", resource);
+    let own = duty.own_texts(Bucket::name);
+    let resources: Vec<String> = match action.name {
+        "s3:ListBucket" => own.union(&duty.shared_texts(Bucket::name)).map(|name| arn(name)).collect(),
+        name if action.is_read() && name != READ_TAGS => own.iter().map(|name| arn(name)).collect(),
+        _ => own.iter().flat_map(|name| [arn(name), arn(&format!("{name}/*"))]).collect(),
+    };
+    Vec::from_iter(Scope::on(resources))
 }

@@ -45,6 +45,8 @@ impl Folder {
 
 #[async_trait]
 impl Kind for Folder {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.folder";
 
     fn schema() -> Schema {
@@ -53,9 +55,18 @@ impl Kind for Folder {
             fields: Self::base("s3", Phase::Cluster).fields,
             holds_data: true,
             lingers: false,
-            read_actions: &["s3:ListBucket", "s3:GetObject", READ_TAGS],
             ..Object::schema()
         }
+    }
+
+    fn permissions() -> Permissions {
+        let mut permissions = Object::permissions();
+        permissions.reads.push(action(READ_TAGS).dispensable().scoped(Needs::in_folders));
+        permissions
+    }
+
+    fn terraform() -> Option<Mapping> {
+        None
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

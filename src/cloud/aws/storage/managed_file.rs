@@ -31,11 +31,25 @@ impl ManagedFile {
 
 #[async_trait]
 impl Kind for ManagedFile {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.managed_file";
 
     fn schema() -> Schema {
         let Schema { kind, phase, fields, .. } = Self::base("s3", Phase::Addons);
         Schema { kind, phase, fields, lingers: false, kops_types: &["ManagedFile"], ..Object::schema() }
+    }
+
+    fn permissions() -> Permissions {
+        Object::permissions()
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_s3_object",
+            resources: |file| super::object::resources(file, file.text(Self::path), Self::text),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

@@ -1,6 +1,7 @@
 //! S3.
 
 pub mod bucket;
+mod bucket_policy;
 pub mod encryption;
 pub mod folder;
 pub mod managed_file;

@@ -4,8 +4,10 @@ use futures::{StreamExt, TryStreamExt};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
+use super::bucket::Bucket;
 use super::encryption::Encryption;
 use crate::cloud::aws::kind::prelude::*;
+use crate::resource::FieldName;
 use crate::resource::compare::digest;
 use crate::resource::{FaultClass, Mark};
 use crate::value::field;
@@ -169,16 +171,34 @@ pub(in crate::cloud::aws) async fn read_folders(
 
 #[async_trait]
 impl Kind for Object {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.object";
 
     fn schema() -> Schema {
-        Schema {
-            marking: Marking::Claim,
-            lingers: true,
-            read_actions: &["s3:ListBucket", "s3:GetObject"],
-            write_actions: &["s3:PutObject", "s3:PutObjectAcl", "s3:PutObjectTagging", "s3:DeleteObject"],
-            ..Self::base("s3", Phase::Cluster)
-        }
+        Schema { marking: Marking::Claim, lingers: true, ..Self::base("s3", Phase::Cluster) }
+    }
+
+    fn permissions() -> Permissions {
+        let permissions = Permissions {
+            reads: vec![action("s3:ListBucket"), action("s3:GetObject")],
+            writes: vec![
+                action("s3:PutObject").surely(&[Written]),
+                action("s3:PutObjectAcl").surely(&[Written]),
+                action("s3:PutObjectTagging").surely(&[Written]),
+                action("s3:DeleteObject"),
+            ],
+            ..Permissions::default()
+        };
+        permissions.scoped_in("s3", Needs::in_folders)
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "aws_s3_object",
+            resources: |file| resources(file, file.text(Self::path), Self::content),
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -196,5 +216,31 @@ impl Kind for Object {
     async fn delete(&self, aws: &Aws, _: &Ownership) -> Outcome {
         let Some(client) = aws.s3_if_exists(&self.bucket).await? else { return Ok(()) };
         client.delete_object().bucket(&self.bucket).key(self.key()).send().await.or_gone()
+    }
+}
+
+/// A file as a Terraform resource. The kinds that keep a file name their other fields as [`Object`] does.
+pub(in crate::cloud::aws) fn resources(file: &Subject<'_>, path: &str, content: FieldName) -> Vec<Block> {
+    let bucket = file.kept(Bucket::KIND).find(|bucket| Bucket::name.of(bucket) == file.get(Object::bucket));
+    let block = file
+        .resource(&[("bucket", Object::bucket)])
+        .set("region", bucket.map(|bucket| Bucket::region.of(bucket).clone()).unwrap_or_default())
+        .set("key", format!("{}{path}", file.text(Object::folder)))
+        .set("content", file.get(content))
+        .set("acl", "bucket-owner-full-control")
+        .set("server_side_encryption", encryption_header(file))
+        .set("kms_key_id", terraform::key_arn(file, file.get(Object::kms_key)))
+        .set("metadata", metadata(&file.mark, file.text(Object::kms_key)));
+    vec![block.set("tags", file.mark.owner_tags(&Tags::new()))]
+}
+
+/// With none, the bucket's default applies.
+fn encryption_header(file: &Subject<'_>) -> &'static str {
+    if file.has(Object::kms_key) {
+        "aws:kms"
+    } else if *file.get(Object::sse_s3) == Value::Bool(true) {
+        "AES256"
+    } else {
+        ""
     }
 }

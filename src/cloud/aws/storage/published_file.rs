@@ -103,21 +103,37 @@ impl PublishedFile {
 
 #[async_trait]
 impl Kind for PublishedFile {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.published_file";
 
     fn schema() -> Schema {
-        Schema {
-            marking: Marking::Claim,
-            read_actions: &[
-                "s3:ListBucket",
-                "s3:GetObject",
-                "s3:GetObjectAcl",
-                "s3:GetBucketPublicAccessBlock",
-                "s3:GetBucketPolicyStatus",
+        Schema { marking: Marking::Claim, ..Self::base("s3", Phase::Cluster) }
+    }
+
+    fn permissions() -> Permissions {
+        let permissions = Permissions {
+            reads: vec![
+                action("s3:ListBucket"),
+                action("s3:GetObject"),
+                action("s3:GetObjectAcl").only_with(&[Self::public]).dispensable(),
+                action("s3:GetBucketPublicAccessBlock").only_with(&[Self::public]).dispensable(),
+                action("s3:GetBucketPolicyStatus").only_with(&[Self::public]).dispensable(),
             ],
-            write_actions: &["s3:PutObject", "s3:PutObjectAcl", "s3:PutObjectTagging", "s3:DeleteObject"],
-            ..Self::base("s3", Phase::Cluster)
-        }
+            writes: vec![
+                action("s3:PutObject").surely(&[Written]),
+                action("s3:PutObjectAcl").surely(&[Written]),
+                action("s3:PutObjectTagging").surely(&[Written]),
+                action("s3:DeleteObject"),
+            ],
+            on_request: true,
+            ..Permissions::default()
+        };
+        permissions.scoped_in("s3", on_files)
+    }
+
+    fn terraform() -> Option<Mapping> {
+        None
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -161,4 +177,15 @@ impl Kind for PublishedFile {
         let Some(client) = aws.s3_if_exists(&self.bucket).await? else { return Ok(()) };
         client.delete_object().bucket(&self.bucket).key(&self.path).send().await.or_gone()
     }
+}
+
+fn on_files(needs: &Needs, duty: &Duty, action: &Action) -> Vec<Scope> {
+    let resource = |file: &Map| {
+        let bucket = needs.arn("s3", PublishedFile::bucket.of(file).as_str()?);
+        if action.name.contains("Bucket") {
+            return Some(bucket);
+        }
+        Some(format!("{bucket}/{}", PublishedFile::path.of(file).as_str()?))
+    };
+    Vec::from_iter(Scope::on(duty.own().filter_map(resource)))
 }

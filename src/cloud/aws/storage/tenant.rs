@@ -51,15 +51,25 @@ pub(super) async fn keys(client: &aws_sdk_s3::Client, bucket: &str, folder: &str
 
 #[async_trait]
 impl Kind for Tenant {
+    type Cloud = Aws;
+
     const KIND: &'static str = "aws.bucket_tenant";
 
     fn schema() -> Schema {
-        Schema {
-            role: KindRole::Holder,
-            holds_data: true,
-            read_actions: &["s3:ListBucket", READ_TAGS],
-            ..Self::base("s3", Phase::Cluster)
-        }
+        Schema { role: KindRole::Holder, holds_data: true, ..Self::base("s3", Phase::Cluster) }
+    }
+
+    fn permissions() -> Permissions {
+        let permissions = Permissions {
+            reads: vec![action("s3:ListBucket"), action(READ_TAGS).dispensable()],
+            ..Permissions::default()
+        };
+        // The kinds of buckets and folders are granted these for whatever it looks into.
+        permissions.scoped_in("s3", |_, _, _| Vec::new())
+    }
+
+    fn terraform() -> Option<Mapping> {
+        None
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

@@ -55,6 +55,8 @@ impl BackendService {
 
 #[async_trait]
 impl Kind for BackendService {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.backend_service";
 
     fn schema() -> Schema {
@@ -75,6 +77,15 @@ impl Kind for BackendService {
         }
     }
 
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "google_compute_region_backend_service",
+            attributes: &[("id", Self::id)],
+            resources: resources,
+            ..Mapping::EMPTY
+        })
+    }
+
     fn path(&self, gce: &Gce) -> String {
         gce.regional(&format!("backendServices/{}", self.name))
     }
@@ -92,4 +103,18 @@ impl Kind for BackendService {
         body["fingerprint"] = gce.fetch(&old.id).await?["fingerprint"].take();
         gce.operate(&old.id, Api::Compute.patch(&old.id, body)).await
     }
+}
+
+fn resources(service: &Subject<'_>) -> Vec<Block> {
+    let references = service.references();
+    let backend = |id: &Value| {
+        let group = references.call("join", [PLAIN.into(), references.call("split", [MANAGED.into(), id.clone()])]);
+        let link = format!("https://www.googleapis.com/compute/v1/{group}");
+        Block::new("backend").set("group", link).set("balancing_mode", "CONNECTION")
+    };
+    let block = terraform::described(service, &[("name", BackendService::name)])
+        .set("protocol", "TCP")
+        .set("load_balancing_scheme", scheme(service.has(BackendService::internal)))
+        .set("health_checks", vec![service.get(BackendService::health_check).clone()]);
+    vec![block.nest(service.get(BackendService::groups).items().iter().map(backend))]
 }

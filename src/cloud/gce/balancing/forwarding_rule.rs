@@ -34,6 +34,8 @@ fn read(rule: &Json) -> ForwardingRule {
 
 #[async_trait]
 impl Kind for ForwardingRule {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.forwarding_rule";
 
     fn schema() -> Schema {
@@ -55,6 +57,15 @@ impl Kind for ForwardingRule {
             ],
             ..Self::base("compute", Phase::Cluster)
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "google_compute_forwarding_rule",
+            attributes: &[("id", Self::id)],
+            resources: resources,
+            ..Mapping::EMPTY
+        })
     }
 
     fn path(&self, gce: &Gce) -> String {
@@ -88,4 +99,20 @@ impl Kind for ForwardingRule {
         }
         gce.relabel(&old.id, &old.labels, &self.labels, job).await
     }
+}
+
+fn resources(rule: &Subject<'_>) -> Vec<Block> {
+    let is_internal = rule.has(ForwardingRule::subnet);
+    let block = rule
+        .resource(&[
+            ("name", ForwardingRule::name),
+            ("ip_address", ForwardingRule::ip),
+            ("backend_service", ForwardingRule::backend_service),
+            ("subnetwork", ForwardingRule::subnet),
+        ])
+        .set("ip_protocol", "TCP")
+        .set("ports", vec![Value::from(rule.get(ForwardingRule::port).to_string())])
+        .set("load_balancing_scheme", scheme(is_internal))
+        .set("allow_global_access", if is_internal { Value::Bool(true) } else { Value::Null });
+    vec![terraform::labelled(rule, block)]
 }

@@ -51,6 +51,8 @@ impl HealthCheck {
 
 #[async_trait]
 impl Kind for HealthCheck {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.health_check";
 
     fn schema() -> Schema {
@@ -67,6 +69,28 @@ impl Kind for HealthCheck {
             ],
             ..Self::base("compute", Phase::Cluster)
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "google_compute_region_health_check",
+            attributes: &[("id", Self::id)],
+            resources: |check| {
+                let port = Block::new("tcp_health_check").copy(&check.spec, &[("port", Self::port)]);
+                vec![
+                    terraform::described(
+                        check,
+                        &[
+                            ("name", Self::name),
+                            ("check_interval_sec", Self::interval),
+                            ("timeout_sec", Self::interval),
+                        ],
+                    )
+                    .nest([port]),
+                ]
+            },
+            ..Mapping::EMPTY
+        })
     }
 
     fn path(&self, gce: &Gce) -> String {

@@ -24,6 +24,8 @@ fn read(address: &Json) -> Address {
 
 #[async_trait]
 impl Kind for Address {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.address";
 
     fn schema() -> Schema {
@@ -43,6 +45,22 @@ impl Kind for Address {
             ],
             ..Self::base("compute", Phase::Cluster)
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "google_compute_address",
+            attributes: &[("id", Self::id), ("address", Self::ip)],
+            resources: |address| {
+                let sort = if address.get(Self::subnet).is_empty() { "EXTERNAL" } else { "INTERNAL" };
+                vec![terraform::labelled(
+                    address,
+                    address.resource(&[("name", Self::name), ("subnetwork", Self::subnet)]).set("address_type", sort),
+                )]
+            },
+            lookup: Some(|address, source| terraform::find(address, source, &[("name", Self::name)])),
+            ..Mapping::EMPTY
+        })
     }
 
     fn path(&self, gce: &Gce) -> String {

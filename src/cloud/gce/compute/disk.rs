@@ -37,6 +37,8 @@ fn read(disk: &Json) -> Disk {
 
 #[async_trait]
 impl Kind for Disk {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.disk";
 
     fn schema() -> Schema {
@@ -55,6 +57,29 @@ impl Kind for Disk {
             ],
             ..Self::base("compute", Phase::Cluster)
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "google_compute_disk",
+            attributes: &[("id", Self::id)],
+            resources: |disk| {
+                vec![
+                    terraform::labelled(
+                        disk,
+                        disk.resource(&[
+                            ("zone", Self::zone),
+                            ("name", Self::name),
+                            ("size", Self::size),
+                            ("type", Self::disk_type),
+                        ]),
+                    )
+                    .nest(terraform::disk_key(disk.get(Self::kms_key))),
+                ]
+            },
+            lookup: Some(|disk, source| terraform::find(disk, source, &[("zone", Self::zone), ("name", Self::name)])),
+            ..Mapping::EMPTY
+        })
     }
 
     fn path(&self, gce: &Gce) -> String {

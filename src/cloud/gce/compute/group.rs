@@ -124,6 +124,8 @@ impl Group {
 
 #[async_trait]
 impl Kind for Group {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.group";
 
     fn schema() -> Schema {
@@ -167,6 +169,15 @@ impl Kind for Group {
         }
     }
 
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "google_compute_instance_group_manager",
+            attributes: &[("id", Self::id)],
+            resources: resources,
+            ..Mapping::EMPTY
+        })
+    }
+
     fn path(&self, gce: &Gce) -> String {
         format!("projects/{}/zones/{}/instanceGroupManagers/{}", gce.project, self.zone, self.name)
     }
@@ -186,7 +197,8 @@ impl Kind for Group {
         // While a task wants a router, that one serves the machines, and an old one may go.
         let may_strand = !instances.is_empty() && query.texts(Router::KIND, "name").is_empty();
         let routers = if may_strand { Router::all(gce, query).await? } else { Vec::new() };
-        Ok(managers.into_iter().map(|(ownership, manager)| (ownership, read(&manager, &instances, &routers))).collect())
+        let see = |(ownership, manager)| Seen::new(ownership, read(&manager, &instances, &routers));
+        Ok(managers.into_iter().map(see).collect())
     }
 
     /// A slot starts empty: its machine is made by the call that gives it its address and disks.
@@ -221,4 +233,42 @@ impl Kind for Group {
         let size = manager.size().min(self.max_size).max(self.min_size);
         manager.resize(gce, size + manager.note.detached.len() as i32).await
     }
+}
+
+/// The size is the autoscaler's and the rolls' once the group exists.
+fn resources(subject: &Subject<'_>) -> Vec<Block> {
+    let group: Group = terraform::typed(subject);
+    let note = group.note();
+    let block = subject
+        .resource(&[("zone", Group::zone), ("name", Group::name), ("base_instance_name", Group::name)])
+        .set("description", note.after(&marks::description(&subject.mark)))
+        .set("target_size", Value::Int(if note.slot.is_some() { 0 } else { group.min_size.into() }))
+        .nest([
+            Block::new("version").copy(&subject.spec, &[("instance_template", Group::template)]),
+            terraform::ignoring(subject, &["target_size"]),
+        ]);
+    [block].into_iter().chain(note.slot.map(|slot| first_machine(subject, &group, &slot))).collect()
+}
+
+/// A roll gives a slot's machine a new name, after which Terraform would make a `google_compute_per_instance_config`
+/// a second time. So the first machine is started once, by a command.
+fn first_machine(subject: &Subject<'_>, group: &Group, slot: &Slot) -> Block {
+    let Group { name, zone, .. } = group;
+    let mut command = format!(
+        "gcloud compute instance-groups managed create-instance {name} --project={} --zone={zone} --instance={name}-init",
+        subject.own("project")
+    );
+    for (device, disk) in &slot.disks {
+        command += &format!(" --stateful-disk=device-name={device},source={disk},auto-delete=never");
+    }
+    for (sort, address) in [("internal", &slot.address), ("external", &slot.public_address)] {
+        if !address.is_empty() {
+            command += &format!(" --stateful-{sort}-ip=interface-name=nic0,address={address},auto-delete=never");
+        }
+    }
+    let start = (group.min_size > 0).then(|| Block::labelled(["provisioner", "local-exec"]).set("command", command));
+    subject
+        .companion("terraform_data", "first")
+        .set("triggers_replace", subject.own("instance_group_manager_id"))
+        .nest(start)
 }

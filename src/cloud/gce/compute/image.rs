@@ -13,6 +13,8 @@ fields! {
 
 #[async_trait]
 impl Kind for Image {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.image";
 
     fn schema() -> Schema {
@@ -23,12 +25,16 @@ impl Kind for Image {
         }
     }
 
+    fn terraform() -> Option<Mapping> {
+        None
+    }
+
     async fn list(gce: &Gce, query: &Query) -> Outcome<Vec<Seen<Self>>> {
         let mut found: Vec<Seen<Self>> = Vec::new();
         for task in Self::tasks(query) {
             let (project, name) = task.name.split_once('/').unwrap_or((&gce.project, &task.name));
             let image = Self { id: format!("projects/{project}/global/images/{name}"), ..task.clone() };
-            if found.iter().any(|(_, known)| *known == image) {
+            if found.iter().any(|known| known.resource == image) {
                 continue;
             }
             let Some(answer) = gce.fetch(&image.id).await.or_absent()? else { continue };
@@ -40,8 +46,8 @@ impl Kind for Image {
             let built_for = answer["architecture"].text();
             let fits_any = ["", "ARCHITECTURE_UNSPECIFIED"].contains(&built_for.as_str());
             let image = if fits_any { image } else { Self { architecture: built_for, ..image } };
-            if found.iter().all(|(_, known)| *known != image) {
-                found.push((Ownership::Unmarked, image));
+            if found.iter().all(|known| known.resource != image) {
+                found.push(Seen::new(Ownership::Unmarked, image));
             }
         }
         Ok(found)

@@ -1,8 +1,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::disk::{encryption, key_of};
+use crate::cloud::gce::kind::check_name;
 use crate::cloud::gce::kind::prelude::*;
-use crate::cloud::gce::kind::{check_name, to_map};
+use crate::cloud::kind::to_map;
 use crate::names::short_hash;
 use crate::resource::{Danger, Fields, Mark, compare};
 use crate::value::field;
@@ -11,6 +12,9 @@ use crate::value::field;
 pub const STAMP_KEY: &str = "prov-stamp";
 pub const USER_DATA_KEY: &str = "user-data";
 const GPU_SERIES: [&str; 6] = ["a2-", "a3-", "a4-", "a4x-", "g2-", "g4-"];
+
+/// The longest prefix to which Terraform's provider can add a whole time and a counter.
+const SHORT_PREFIX: usize = 37;
 
 fields! {
     /// A template cannot change. Each change makes another, which its groups move to before the old one goes.
@@ -145,6 +149,8 @@ impl Template {
 
 #[async_trait]
 impl Kind for Template {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.template";
 
     fn schema() -> Schema {
@@ -167,6 +173,15 @@ impl Kind for Template {
         }
     }
 
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "google_compute_instance_template",
+            attributes: &[("id", Self::id)],
+            resources: resources,
+            ..Mapping::EMPTY
+        })
+    }
+
     fn path(&self, gce: &Gce) -> String {
         let name = format!("{}-{}", self.name, short_hash(&self.stamp(), 8));
         given(&self.id).map_or(format!("projects/{}/global/instanceTemplates/{name}", gce.project), str::to_owned)
@@ -175,11 +190,49 @@ impl Kind for Template {
     async fn list(gce: &Gce, query: &Query) -> Outcome<Vec<Seen<Self>>> {
         let listed = gce.items(&format!("projects/{}/global/instanceTemplates", gce.project)).await?;
         // Someone else's template holds nothing, and has no name that one of these could take.
-        Ok(seen(&listed, query, read).into_iter().filter(|(ownership, _)| ownership.concerns_cluster()).collect())
+        Ok(seen(&listed, query, read).into_iter().filter(|seen| seen.ownership.concerns_cluster()).collect())
     }
 
     async fn create(&self, gce: &Gce, job: &Job<'_>) -> Outcome<Self> {
         let body = json!({"description": job.description(), "properties": self.properties(job.mark)});
         Ok(read(&gce.insert(&self.path(gce), body).await?))
     }
+}
+
+fn resources(subject: &Subject<'_>) -> Vec<Block> {
+    let template: Template = terraform::typed(subject);
+    let (labels, mut metadata) = (template.machine_labels(&subject.mark), template.metadata.clone());
+    metadata.extend((!template.user_data.is_empty()).then(|| (USER_DATA_KEY.to_owned(), template.user_data.clone())));
+    let disk = Block::new("disk").copy(
+        &subject.spec,
+        &[("source_image", Template::image), ("disk_size_gb", Template::disk_size), ("disk_type", Template::disk_type)],
+    );
+    let nic = Block::new("network_interface").copy(&subject.spec, &[("subnetwork", Template::subnet)]);
+    let account = Block::new("service_account")
+        .copy(&subject.spec, &[("email", Template::service_account), ("scopes", Template::scopes)]);
+    let scheduling = Block::new("scheduling")
+        .set("provisioning_model", if template.spot { "SPOT" } else { "STANDARD" })
+        .set("instance_termination_action", if template.spot { "STOP" } else { "" })
+        .set("preemptible", template.spot)
+        .set("automatic_restart", !template.spot)
+        .set("on_host_maintenance", template.on_host_maintenance());
+    let accelerators = template.accelerators.iter().map(|(name, count)| {
+        Block::new("guest_accelerator").set("type", name.as_str()).set("count", Value::Int((*count).into()))
+    });
+    let block = terraform::described(
+        subject,
+        &[
+            ("machine_type", Template::machine_type),
+            ("can_ip_forward", Template::forwards_ip),
+            ("tags", Template::network_tags),
+        ],
+    )
+    .set("name_prefix", crate::names::fit(&template.name, SHORT_PREFIX - 1) + "-")
+    .set("labels", labels.clone())
+    .set("metadata", metadata)
+    .nest([disk.set("boot", true).set("labels", labels).nest(terraform::disk_key(subject.get(Template::kms_key)))])
+    .nest([nic.nest(template.public_ip.then(|| Block::new("access_config"))), scheduling])
+    .nest((!template.service_account.is_empty()).then_some(account))
+    .nest(accelerators);
+    vec![block.nest([Block::new("lifecycle").set("create_before_destroy", true)])]
 }

@@ -79,7 +79,7 @@ pub fn of_account(project: &Policy, own: &Policy, path: &str, member: &str) -> V
     additions
 }
 
-pub(super) async fn of_bucket(gce: &Gce, query: &Query, bucket: &Found) -> Outcome<Vec<Addition>> {
+pub async fn of_bucket(gce: &Gce, query: &Query, bucket: &Found) -> Outcome<Vec<Addition>> {
     let name = bucket.id();
     let Some(policy) = Policy::read(gce, Holder::Bucket(name)).await.or_absent()? else { return Ok(Vec::new()) };
     let holds_keys = query.texts(Access::KIND, "bucket").contains(name);

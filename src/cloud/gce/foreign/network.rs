@@ -52,7 +52,7 @@ fn is_from_google(route: &Json) -> bool {
     is_derived || is_default
 }
 
-pub(super) async fn routes(gce: &Gce, network: &str) -> Outcome<Vec<Addition>> {
+pub async fn routes(gce: &Gce, network: &str) -> Outcome<Vec<Addition>> {
     let mut routes = gce.items(&format!("projects/{}/global/routes", project_of(network))).await?;
     routes.retain(|route| {
         let is_for_pods = route["description"] == "k8s-node-route" && !route["nextHopInstance"].is_null();

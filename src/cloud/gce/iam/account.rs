@@ -1,5 +1,5 @@
 use super::policy::{Holder, Policy, member};
-use crate::cloud::gce::foreign::bindings;
+use crate::cloud::gce::foreign::{self, bindings};
 use crate::cloud::gce::kind::check_name;
 use crate::cloud::gce::kind::prelude::*;
 use crate::resource::compare::Change;
@@ -75,6 +75,8 @@ impl ServiceAccount {
 
 #[async_trait]
 impl Kind for ServiceAccount {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.service_account";
 
     fn schema() -> Schema {
@@ -100,16 +102,26 @@ impl Kind for ServiceAccount {
         }
     }
 
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "google_service_account",
+            attributes: &[("email", Self::id)],
+            resources: resources,
+            lookup: Some(|account, source| source.copy(&account.spec, &[("account_id", Self::name)])),
+            ..Mapping::EMPTY
+        })
+    }
+
     async fn list(gce: &Gce, query: &Query) -> Outcome<Vec<Seen<Self>>> {
         let call = Api::Iam.get(format!("projects/{}/serviceAccounts", gce.project)).with("pageSize", 100);
         let (mut accounts, names) =
             (seen(&gce.pages(call, "accounts").await?, query, read), query.texts(Self::KIND, "name"));
-        accounts.retain(|(ownership, account)| ownership.concerns_cluster() || names.contains(&account.name));
+        accounts.retain(|seen| seen.ownership.concerns_cluster() || names.contains(&seen.resource.name));
         if accounts.is_empty() {
             return Ok(accounts);
         }
         let project = Policy::read(gce, Holder::Project).await?;
-        for (_, account) in &mut accounts {
+        for Seen { resource: account, .. } in &mut accounts {
             let (own, name) = (Policy::read(gce, Holder::Account(&account.address(gce))).await?, member(&account.id));
             account.roles = project.grants().filter(|(_, member)| *member == name).map(|(role, _)| role).collect();
             account.users = own.grants().filter(|(role, _)| role == USER_ROLE).map(|(_, member)| member).collect();
@@ -158,8 +170,32 @@ impl Kind for ServiceAccount {
         gce.send(Api::Iam.delete(self.address(gce))).await.or_gone()
     }
 
-    async fn release(&self, gce: &Gce) -> Outcome {
+    async fn release(&self, gce: &Gce, _cluster: &str) -> Outcome {
         let body = json!({"serviceAccount": {"description": ""}, "updateMask": "description"});
         gce.send(Api::Iam.patch(self.address(gce), body)).await.or_gone()
     }
+
+    async fn remove_foreign(&self, gce: &Gce, addition: &Addition) -> Outcome {
+        foreign::remove(gce, addition).await
+    }
+}
+
+fn resources(account: &Subject<'_>) -> Vec<Block> {
+    let roles = account.get(ServiceAccount::roles).items().iter().map(|role| {
+        let binding =
+            account.companion("google_project_iam_member", &account.label(role)).set("project", account.own("project"));
+        binding.set("role", role).set("member", account.own("member"))
+    });
+    let users = account.get(ServiceAccount::users).items().iter().enumerate().map(|(position, user)| {
+        let binding = account.companion("google_service_account_iam_member", &format!("user-{position}"));
+        binding.set("service_account_id", account.own("name")).set("role", USER_ROLE).set("member", user)
+    });
+    [terraform::described(
+        account,
+        &[("account_id", ServiceAccount::name), ("display_name", ServiceAccount::display_name)],
+    )]
+    .into_iter()
+    .chain(roles)
+    .chain(users)
+    .collect()
 }

@@ -12,6 +12,8 @@ fields! {
 
 #[async_trait]
 impl Kind for SharedAccount {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.shared_account";
 
     fn schema() -> Schema {
@@ -20,6 +22,10 @@ impl Kind for SharedAccount {
             read_actions: &["iam.serviceAccounts.get", "resourcemanager.projects.get"],
             ..Self::base("iam", Phase::Iam)
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        None
     }
 
     async fn list(gce: &Gce, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -35,7 +41,7 @@ impl Kind for SharedAccount {
             // Asked of any project, a missing account is reported as a denial.
             let home = id.split_once('@').and_then(|(_, host)| host.strip_suffix(".iam.gserviceaccount.com"));
             let call = Api::Iam.get(format!("projects/{}/serviceAccounts/{id}", home.unwrap_or(&gce.project)));
-            found.extend(gce.send(call).await.or_absent()?.map(|_| (Ownership::Unmarked, Self { id, name })));
+            found.extend(gce.send(call).await.or_absent()?.map(|_| Seen::new(Ownership::Unmarked, Self { id, name })));
         }
         Ok(found)
     }

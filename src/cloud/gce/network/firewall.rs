@@ -111,6 +111,8 @@ impl Firewall {
 
 #[async_trait]
 impl Kind for Firewall {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.firewall";
 
     fn schema() -> Schema {
@@ -130,6 +132,15 @@ impl Kind for Firewall {
         }
     }
 
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "google_compute_firewall",
+            attributes: &[("id", Self::id)],
+            resources: resources,
+            ..Mapping::EMPTY
+        })
+    }
+
     fn path(&self, _: &Gce) -> String {
         format!("projects/{}/global/firewalls/{}", self.project, self.name)
     }
@@ -147,4 +158,26 @@ impl Kind for Firewall {
     async fn update(&self, gce: &Gce, old: &Self, job: &Job<'_>) -> Outcome {
         gce.operate(&old.id, Api::Compute.call(Method::PUT, &old.id).json(self.body(job))).await
     }
+}
+
+fn resources(rule: &Subject<'_>) -> Vec<Block> {
+    let entries =
+        rule.get(Firewall::allow).items().iter().filter_map(Value::as_str).map(allowed).map(|(protocol, ports)| {
+            Block::new("allow").set("protocol", protocol).set("ports", Vec::from_iter(ports.map(Value::from)))
+        });
+    vec![
+        terraform::described(
+            rule,
+            &[
+                ("project", Firewall::project),
+                ("name", Firewall::name),
+                ("network", Firewall::network),
+                ("source_ranges", Firewall::source_ranges),
+                ("source_tags", Firewall::source_tags),
+                ("target_tags", Firewall::target_tags),
+                ("disabled", Firewall::disabled),
+            ],
+        )
+        .nest(entries),
+    ]
 }

@@ -18,6 +18,8 @@ fn machine(instance: &Json) -> Holder {
 
 #[async_trait]
 impl Kind for Holder {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.holder";
 
     fn schema() -> Schema {
@@ -26,6 +28,10 @@ impl Kind for Holder {
             read_actions: &["compute.instances.list", "compute.networks.get"],
             ..Self::base("compute", Phase::Network)
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        None
     }
 
     async fn list(gce: &Gce, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -44,6 +50,6 @@ impl Kind for Holder {
                 holds: vec![id.to_owned()],
             }));
         }
-        Ok(holders.into_iter().map(|holder| (Ownership::Unmarked, holder)).collect())
+        Ok(holders.into_iter().map(|holder| Seen::new(Ownership::Unmarked, holder)).collect())
     }
 }

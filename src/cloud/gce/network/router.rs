@@ -64,6 +64,8 @@ impl Router {
 
 #[async_trait]
 impl Kind for Router {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.router";
 
     fn schema() -> Schema {
@@ -83,6 +85,15 @@ impl Kind for Router {
         }
     }
 
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "google_compute_router",
+            attributes: &[("id", Self::id)],
+            resources: resources,
+            ..Mapping::EMPTY
+        })
+    }
+
     fn path(&self, gce: &Gce) -> String {
         format!("projects/{}/regions/{}/routers/{}", self.project, gce.region, self.name)
     }
@@ -98,4 +109,24 @@ impl Kind for Router {
     async fn update(&self, gce: &Gce, old: &Self, job: &Job<'_>) -> Outcome {
         gce.operate(&old.id, Api::Compute.patch(&old.id, self.body(job))).await
     }
+}
+
+fn resources(router: &Subject<'_>) -> Vec<Block> {
+    let subnet = |id: &Value| {
+        Block::new("subnetwork").set("name", id).set("source_ip_ranges_to_nat", vec![Value::from("ALL_IP_RANGES")])
+    };
+    let nat = router
+        .companion("google_compute_router_nat", "nat")
+        .copy(&router.spec, &[("project", Router::project)])
+        .set("name", NAT_NAME)
+        .set("router", router.own("name"))
+        .set("nat_ip_allocate_option", "AUTO_ONLY")
+        .set("source_subnetwork_ip_ranges_to_nat", "LIST_OF_SUBNETWORKS");
+    vec![
+        terraform::described(
+            router,
+            &[("project", Router::project), ("name", Router::name), ("network", Router::network)],
+        ),
+        nat.nest(router.get(Router::nat_subnets).items().iter().map(subnet)),
+    ]
 }

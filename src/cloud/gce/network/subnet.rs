@@ -39,6 +39,8 @@ fn overlaps(one: &Map, other: &Map) -> bool {
 
 #[async_trait]
 impl Kind for Subnet {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.subnet";
 
     fn schema() -> Schema {
@@ -58,6 +60,34 @@ impl Kind for Subnet {
             ],
             ..Self::base("compute", Phase::Network)
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "google_compute_subnetwork",
+            attributes: &[("id", Self::id)],
+            resources: |subnet| {
+                vec![terraform::described(
+                    subnet,
+                    &[
+                        ("project", Self::project),
+                        ("region", Self::region),
+                        ("name", Self::name),
+                        ("network", Self::network),
+                        ("ip_cidr_range", Self::cidr),
+                        ("private_ip_google_access", Self::private_google_access),
+                    ],
+                )]
+            },
+            lookup: Some(|subnet, source| {
+                terraform::find(
+                    subnet,
+                    source,
+                    &[("project", Self::project), ("region", Self::region), ("name", Self::name)],
+                )
+            }),
+            ..Mapping::EMPTY
+        })
     }
 
     fn path(&self, _: &Gce) -> String {

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::object;
 use super::object::{Object, read_folders};
 use super::{bucket, download, listing};
 use crate::cloud::gce::iam::policy::{Holder, Policy, member};
@@ -157,6 +158,8 @@ impl Access {
 
 #[async_trait]
 impl Kind for Access {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.bucket_access";
 
     fn schema() -> Schema {
@@ -185,11 +188,15 @@ impl Kind for Access {
         }
     }
 
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping { type_name: object::TERRAFORM_TYPE, resources: resources, ..Mapping::EMPTY })
+    }
+
     /// Access that the policy does not give in full is reported as none.
     async fn list(gce: &Gce, query: &Query) -> Outcome<Vec<Seen<Self>>> {
         let mut found = Vec::new();
         let mut buckets = BTreeMap::<String, (Policy, bool)>::new();
-        for (ownership, marker) in read_folders(gce, query, Self::KIND, "", |_| None).await? {
+        for Seen { ownership, resource: marker, .. } in read_folders(gce, query, Self::KIND, "", |_| None).await? {
             let Note { account, reads, writes, .. } = serde_json::from_str(&marker.content).unwrap_or_default();
             let access = Self {
                 id: marker.id,
@@ -207,7 +214,7 @@ impl Kind for Access {
             }
             let bucket = buckets.get(&access.bucket);
             let is_granted = bucket.is_some_and(|(policy, is_uniform)| access.is_granted(policy, *is_uniform));
-            found.push((
+            found.push(Seen::new(
                 ownership,
                 if is_granted { access } else { Self { reads: Vec::new(), writes: Vec::new(), ..access } },
             ));
@@ -252,4 +259,21 @@ impl Kind for Access {
         self.withdraw(gce, self.note(gce).await?).await.or_gone()?;
         self.marker(false).erase(gce).await
     }
+}
+
+fn resources(subject: &Subject<'_>) -> Vec<Block> {
+    let access: Access = terraform::typed(subject);
+    let bind = |role: &str| {
+        let binding = subject
+            .companion("google_storage_bucket_iam_member", role)
+            .copy(&subject.spec, &[("bucket", Access::bucket)]);
+        binding.set("role", role).set("member", member(&access.account))
+    };
+    let needs_writer = object::has_acls(subject) && !access.writes.is_empty();
+    let limited = access.bindings().into_iter().filter(|_| !object::has_acls(subject)).map(|binding| {
+        let [title, expression] = ["title", "expression"].map(|name| binding["condition"][name].text());
+        bind(&binding["role"].text()).nest([Block::new("condition").set("title", title).set("expression", expression)])
+    });
+    let marker = object::resources(subject, &access.marker(needs_writer));
+    marker.into_iter().chain(limited).chain(needs_writer.then(|| bind(ACL_WRITER))).collect()
 }

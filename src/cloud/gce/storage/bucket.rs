@@ -1,8 +1,12 @@
 use super::tenant::survey;
 use super::{listing, object_path};
+use crate::cloud::gce::foreign;
 use crate::cloud::gce::kind::prelude::*;
 use crate::cloud::non_default::{self, NonDefault};
 use crate::cloud::tenants::Tenants;
+use crate::resource::Found;
+
+const READ_POLICY: &str = "storage.buckets.getIamPolicy";
 
 fields! {
     /// One that prov makes has uniform access and cannot be made public. Deleting it deletes all that is in it,
@@ -53,21 +57,39 @@ fn read(bucket: &Json) -> Bucket {
 
 #[async_trait]
 impl Kind for Bucket {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.bucket";
 
     fn schema() -> Schema {
         Schema {
             holds_data: true,
-            read_actions: &["storage.buckets.get"],
+            read_actions: &["storage.buckets.get", READ_POLICY],
             write_actions: &[
                 "storage.buckets.create",
                 "storage.buckets.update",
                 "storage.buckets.delete",
                 "storage.objects.list",
                 "storage.objects.delete",
+                "storage.buckets.setIamPolicy",
             ],
             ..Self::base("storage", Phase::Cluster)
         }
+    }
+
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: "google_storage_bucket",
+            attributes: &[("name", Self::id), ("name", Self::name)],
+            resources: |bucket| {
+                let block = bucket
+                    .resource(&[("name", Self::name)])
+                    .set("location", bucket.region())
+                    .set("uniform_bucket_level_access", true);
+                vec![terraform::labelled(bucket, block.set("public_access_prevention", "enforced"))]
+            },
+            ..Mapping::EMPTY
+        })
     }
 
     async fn list(gce: &Gce, query: &Query) -> Outcome<Vec<Seen<Self>>> {
@@ -116,5 +138,17 @@ impl Kind for Bucket {
             gce.send(call.with("generation", object["generation"].text())).await.or_gone()?;
         }
         gce.send(Api::Storage.delete(format!("b/{}", self.name))).await.or_gone()
+    }
+
+    async fn inspect(gce: &Gce, query: &Query, found: &mut Found) -> Outcome {
+        if !found.ownership.concerns_cluster() {
+            return Ok(());
+        }
+        let bindings = foreign::bindings::of_bucket(gce, query, found).await;
+        foreign::note(found, bindings, READ_POLICY, "the bucket's role bindings")
+    }
+
+    async fn remove_foreign(&self, gce: &Gce, addition: &Addition) -> Outcome {
+        foreign::remove(gce, addition).await
     }
 }

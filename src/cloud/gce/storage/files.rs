@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::object;
 use super::object::{Object, read_folders};
 use super::tenant::survey;
 use super::{listing, object_path};
@@ -46,6 +47,8 @@ impl ManagedFile {
 
 #[async_trait]
 impl Kind for ManagedFile {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.managed_file";
 
     fn schema() -> Schema {
@@ -53,10 +56,20 @@ impl Kind for ManagedFile {
         Schema { kind, phase, fields, lingers: false, kops_types: &["ManagedFile"], ..Object::schema() }
     }
 
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: object::TERRAFORM_TYPE,
+            resources: |file| {
+                object::resources(file, &Object { content: file.text(Self::text).into(), ..terraform::typed(file) })
+            },
+            ..Mapping::EMPTY
+        })
+    }
+
     async fn list(gce: &Gce, query: &Query) -> Outcome<Vec<Seen<Self>>> {
         let recall = among(Self::tasks(query).into_iter().map(|task| task.text));
         let objects = read_folders(gce, query, Self::KIND, "", recall).await?;
-        Ok(objects.into_iter().map(|(ownership, object)| (ownership, Self::of(object))).collect())
+        Ok(objects.into_iter().map(|seen| seen.map(Self::of)).collect())
     }
 
     async fn create(&self, gce: &Gce, job: &Job<'_>) -> Outcome<Self> {
@@ -110,6 +123,8 @@ impl Folder {
 
 #[async_trait]
 impl Kind for Folder {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.folder";
 
     fn schema() -> Schema {
@@ -117,16 +132,21 @@ impl Kind for Folder {
         Schema { kind, fields, holds_data: true, lingers: false, kops_types: &[], ..Object::schema() }
     }
 
+    fn terraform() -> Option<Mapping> {
+        None
+    }
+
     async fn list(gce: &Gce, query: &Query) -> Outcome<Vec<Seen<Self>>> {
         let recall = among(Self::tasks(query).into_iter().map(|task| task.marker().content));
         let markers = read_folders(gce, query, Self::KIND, MARKER, recall).await?;
         let mut folders = Vec::new();
-        for (ownership, marker) in markers.into_iter().filter(|(_, object)| object.path == MARKER) {
-            let mut folder = Self::of(marker);
-            if ownership == Ownership::Unmarked {
+        for marker in markers.into_iter().filter(|seen| seen.resource.path == MARKER) {
+            let mut seen = marker.map(Self::of);
+            if seen.ownership == Ownership::Unmarked {
+                let folder = &mut seen.resource;
                 folder.pinned = pins::after_overwrite(&folder.pinned, query.wanted(Self::KIND), &folder.folder);
             }
-            folders.push((ownership, folder));
+            folders.push(seen);
         }
         Ok(folders)
     }

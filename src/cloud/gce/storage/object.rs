@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt};
 
+use super::bucket::Bucket;
 use super::{bucket, download, listing, object_path, upload};
 use crate::cloud::gce::kind::prelude::*;
 use crate::resource::compare::digest;
@@ -13,6 +14,8 @@ const READERS: &str = "prov-readers";
 /// A bucket may have a default key, so the key that was asked for is kept beside the claim.
 const KEY_NAME: &str = "prov-kms-key";
 const DOWNLOADS: usize = 32;
+
+pub(super) const TERRAFORM_TYPE: &str = "google_storage_bucket_object";
 
 fields! {
     /// A file in Cloud Storage that previews do not show.
@@ -125,7 +128,7 @@ pub(super) async fn read_folders(
                     (format!("{generation} {}", digest(&text)), recall(&digest(&text)).unwrap_or(text))
                 }
             };
-        Outcome::Ok(Some((Ownership::from_claim(item["metadata"][CLAIM].as_str(), &query.cluster), object)))
+        Outcome::Ok(Some(Seen::new(Ownership::from_claim(item["metadata"][CLAIM].as_str(), &query.cluster), object)))
     };
     let reads: Vec<_> = listed.into_iter().map(read).collect();
     let objects: Vec<_> = futures::stream::iter(reads).buffered(DOWNLOADS).try_collect().await?;
@@ -134,6 +137,8 @@ pub(super) async fn read_folders(
 
 #[async_trait]
 impl Kind for Object {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.object";
 
     fn schema() -> Schema {
@@ -151,6 +156,14 @@ impl Kind for Object {
         }
     }
 
+    fn terraform() -> Option<Mapping> {
+        Some(Mapping {
+            type_name: TERRAFORM_TYPE,
+            resources: |file| resources(file, &terraform::typed(file)),
+            ..Mapping::EMPTY
+        })
+    }
+
     async fn list(gce: &Gce, query: &Query) -> Outcome<Vec<Seen<Self>>> {
         read_folders(gce, query, Self::KIND, "", |sum| Some(sum.to_owned())).await
     }
@@ -166,4 +179,28 @@ impl Kind for Object {
     async fn delete(&self, gce: &Gce, _: &Ownership) -> Outcome {
         self.erase(gce).await
     }
+}
+
+/// A file as Terraform resources. The kinds that keep a file name their other fields as [`Object`] does.
+pub(super) fn resources(subject: &Subject<'_>, object: &Object) -> Vec<Block> {
+    let own = subject
+        .resource(&[("bucket", Object::bucket), ("kms_key_name", Object::kms_key)])
+        .set("name", object.key())
+        .set("content", object.content.as_str())
+        .set("metadata", metadata(&subject.mark, &object.readers, &object.kms_key));
+    let readers = object.readers.iter().filter(|_| has_acls(subject)).enumerate().map(|(position, email)| {
+        let entry = subject.companion("google_storage_object_access_control", &format!("reader-{position}"));
+        let entry = entry.copy(&subject.spec, &[("bucket", Object::bucket)]).set("object", subject.own("output_name"));
+        // A new generation has the bucket's default ACL again.
+        let renewal = Block::new("lifecycle").set("replace_triggered_by", vec![subject.own("generation")]);
+        entry.set("role", "READER").set("entity", format!("user-{email}")).nest([renewal])
+    });
+    [own].into_iter().chain(readers).collect()
+}
+
+/// A bucket that does not exist yet will have uniform access.
+pub(super) fn has_acls(subject: &Subject<'_>) -> bool {
+    let mut buckets =
+        subject.kept(Bucket::KIND).filter(|bucket| Bucket::name.of(bucket) == subject.get(Object::bucket));
+    buckets.any(|bucket| *Bucket::uniform.of(bucket) == Value::Bool(false))
 }

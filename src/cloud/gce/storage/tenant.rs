@@ -27,6 +27,8 @@ pub(super) fn survey(objects: &[Json], tenants: &mut Tenants<'_>) {
 
 #[async_trait]
 impl Kind for Tenant {
+    type Cloud = Gce;
+
     const KIND: &'static str = "gce.bucket_tenant";
 
     fn schema() -> Schema {
@@ -38,6 +40,10 @@ impl Kind for Tenant {
         }
     }
 
+    fn terraform() -> Option<Mapping> {
+        None
+    }
+
     async fn list(gce: &Gce, query: &Query) -> Outcome<Vec<Seen<Self>>> {
         let mut all = Vec::new();
         for place in query.doomed.iter().filter(|found| [Bucket::KIND, Folder::KIND].contains(&found.schema.kind)) {
@@ -46,7 +52,7 @@ impl Kind for Tenant {
             survey(&objects.unwrap_or_default(), &mut tenants);
             for what in tenants.found {
                 let tenant = Self { id: format!("{what} in {}", place.id()), what, holds: vec![place.id().to_owned()] };
-                all.push((Ownership::OtherCluster, tenant));
+                all.push(Seen::new(Ownership::OtherCluster, tenant));
             }
         }
         Ok(all)

@@ -1,22 +1,16 @@
-//! The GCE kinds as resources of Terraform's Google provider. They carry the marks that a direct apply writes, so that
-//! a phase that prov applies can check one that Terraform has.
-
-mod machines;
-mod network;
-mod services;
+//! Terraform's Google provider, and what the kinds' mappings share. Resources carry the labels and descriptions that a
+//! direct apply writes, so that a phase that prov applies can check one that Terraform has.
 
 use serde_json::json;
 
-use super::kind::{Kind, from_map};
-use super::marks;
-use crate::terraform::{Block, Mapping, Provider, References, Subject};
+use super::storage::bucket::Bucket;
+use super::{KINDS, marks};
+use crate::cloud::kind::{Kind, from_map};
+use crate::resource::FieldName;
+use crate::terraform::{Attribute, Block, Provider, References, Subject};
 use crate::value::Value;
 
-pub const PROVIDER: Provider = Provider {
-    mapping: |kind| network::mapping(kind).or_else(|| machines::mapping(kind)).or_else(|| services::mapping(kind)),
-    storage: &["gce.bucket"],
-    preamble,
-};
+pub const PROVIDER: Provider = Provider { mapping: |kind| KINDS.mapping(kind), storage: &[Bucket::KIND], preamble };
 
 fn preamble(_: &References, region: &str, project: &str) -> Vec<Block> {
     let version = Value::from(json!({"source": "hashicorp/google", "version": "~> 7.0"}));
@@ -29,43 +23,39 @@ fn preamble(_: &References, region: &str, project: &str) -> Vec<Block> {
     ]
 }
 
-fn mapped(type_name: &'static str, attributes: &'static str, resources: fn(&Subject<'_>) -> Vec<Block>) -> Mapping {
-    Mapping { type_name, attributes, resources, lookup: None }
-}
-
-/// For a kind that a later phase refers to.
-fn findable(mapping: Mapping) -> Mapping {
-    Mapping { lookup: Some(find), ..mapping }
-}
-
-fn find(subject: &Subject<'_>, source: Block) -> Block {
-    match subject.text("id").split('/').collect::<Vec<_>>()[..] {
+/// Finds a resource by its id, else by `keys`.
+pub(super) fn find(subject: &Subject<'_>, source: Block, keys: &[Attribute]) -> Block {
+    match subject.id().as_str().unwrap_or_default().split('/').collect::<Vec<_>>()[..] {
         ["projects", project, "global", _, name] => source.set("project", project).set("name", name),
         ["projects", project, scope, place, _, name] => {
             source.set("project", project).set(scope.trim_end_matches('s'), place).set("name", name)
         }
-        _ => source.copy(&subject.spec, "project region zone name"),
+        _ => source.copy(&subject.spec, keys),
     }
 }
 
 /// The task's resource, with its claim.
-fn described(subject: &Subject<'_>, pairs: &str) -> Block {
-    subject.resource(pairs).set("description", marks::description(&subject.mark))
+pub(super) fn described(subject: &Subject<'_>, attributes: &[Attribute]) -> Block {
+    subject.resource(attributes).set("description", marks::description(&subject.mark))
 }
 
 /// Such a resource has no description: its claim changes with its labels, and a new description would replace it.
-fn labelled(subject: &Subject<'_>, block: Block) -> Block {
-    block.set("labels", marks::labels(&subject.mark, &subject.texts("labels")))
+pub(super) fn labelled(subject: &Subject<'_>, block: Block) -> Block {
+    block.set("labels", marks::labels(&subject.mark, &subject.texts(FieldName("labels"))))
 }
 
 /// The spec as its kind's struct, with placeholders in its texts.
-fn typed<K: Kind + Default>(subject: &Subject<'_>) -> K {
+pub(super) fn typed<K: Kind + Default>(subject: &Subject<'_>) -> K {
     from_map(&subject.spec).unwrap_or_default()
 }
 
-fn ignoring(subject: &Subject<'_>, attributes: &[&str]) -> Block {
+pub(super) fn ignoring(subject: &Subject<'_>, attributes: &[&str]) -> Block {
     let names: Vec<Value> = attributes.iter().map(|name| subject.references().name(*name)).collect();
     Block::new("lifecycle").set("ignore_changes", names)
+}
+
+pub(super) fn disk_key(key: &Value) -> Option<Block> {
+    Block::new("disk_encryption_key").set("kms_key_self_link", key).unless_empty()
 }
 
 #[cfg(test)]
@@ -77,5 +67,11 @@ mod tests {
         let catalog = crate::cloud::gce::catalog();
         let made = catalog.schemas.iter().filter(|schema| schema.role == Role::Managed).map(|schema| schema.kind);
         assert_eq!(made.filter(|kind| (super::PROVIDER.mapping)(kind).is_none()).collect::<Vec<_>>(), ["gce.folder"]);
+    }
+
+    #[test]
+    fn every_field_is_mapped_or_excused() {
+        let catalog = crate::cloud::gce::catalog();
+        assert_eq!(crate::terraform::coverage::gaps(&super::PROVIDER, &catalog), [""; 0]);
     }
 }

@@ -1,13 +1,12 @@
 //! prov gives its buckets no policy, so each statement of one is someone else's.
 
-use super::prelude::*;
 use crate::cloud::aws::iam::statements;
+use crate::cloud::aws::kind::prelude::*;
 use crate::resource::compare::canonical_policy;
 use crate::resource::{FaultClass, Found, unchecked};
 use crate::value::Value;
 
 pub const READ: &str = "s3:GetBucketPolicy";
-pub const WRITES: [&str; 2] = ["s3:PutBucketPolicy", "s3:DeleteBucketPolicy"];
 
 /// Null, if the bucket has none.
 async fn read(aws: &Aws, bucket: &str) -> Outcome<Value> {
