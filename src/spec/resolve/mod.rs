@@ -28,7 +28,6 @@ mod shutdown;
 mod snapshots;
 
 pub use basics::check_cluster_name;
-#[cfg(test)]
 pub(super) use gce::region_of as gce_region_of;
 use report::Report;
 
