@@ -9,7 +9,7 @@ let:
   karpenter_chart:
     release: karpenter
     namespace: kube-system
-    values: ${json(karpenter_values)}
+    values: ${json(merge([karpenter_values] + karpenter_isolation))}
     files: >-
       ${{last(split(replace(path, '/pkg/apis/', '/charts/karpenter/'), '/charts/karpenter/')): {
           'url': '${mirror or 'https://raw.githubusercontent.com'}/${path}',
@@ -39,6 +39,10 @@ let:
     pod: {volumes: [{name: aws-config, configMap: {name: karpenter-aws-config}}]}
   karpenter_access: "${addons_have_roles ? pod_access.karpenter : karpenter_assumed_access}"
 
+  # It then uses the prices that it was built with, and does not ask the Price List API.
+  karpenter_isolation:
+    - when: ${not cluster.egressProxy and [name for g in slots for name in g.subnets if name in closed_subnets]}
+      item: {settings: {isolatedVPC: true}}
   karpenter_values:
     replicas: "${length(slots) == 1 ? 1 : 2}"
     nodeSelector: ${on_control_plane.nodeSelector}

@@ -39,11 +39,13 @@ let:
   account_role_names: >-
     ${{key: kops ? fit_as_kops(name, 64) : fit(name, 64) for key in account_roles for name in ['${key}.sa.${cluster.name}']}}
 
+  # Version 1 of the AWS SDK for Go would ask the global STS, which no VPC endpoint serves.
+  regional_sts_env: [{when: "${'sts' in interface_services}", item: {name: AWS_STS_REGIONAL_ENDPOINTS, value: regional}}]
   pod_access: >-
     ${{a.name: {
       'env': proxy_env + [
         {'name': 'AWS_ROLE_ARN', 'value': '${arn}:iam::${account.id}:role/${account_role_names['${a.name}.${a.namespace}']}'},
-        {'name': 'AWS_WEB_IDENTITY_TOKEN_FILE', 'value': '/var/run/secrets/amazonaws.com/token'}],
+        {'name': 'AWS_WEB_IDENTITY_TOKEN_FILE', 'value': '/var/run/secrets/amazonaws.com/token'}] + regional_sts_env,
       'container': {'volumeMounts': [{'name': 'aws-token', 'mountPath': '/var/run/secrets/amazonaws.com', 'readOnly': true}]},
       'pod': {'volumes': [{'name': 'aws-token', 'projected': {'sources': [
         {'serviceAccountToken': {'audience': token_audience, 'path': 'token', 'expirationSeconds': 86400}}]}}]}}

@@ -133,7 +133,8 @@ impl Global {
         }
         // With no home folder there is no default store, and nothing that it could hold.
         let Ok(store) = self.open(None).await else { return Ok(None) };
-        Ok(if store.owners().await?.is_empty() { None } else { Some(store) })
+        // Its listing is refused once a move has begun. The refusal must reach the user, and the move must find it.
+        Ok(if store.notice().await?.is_none() && store.owners().await?.is_empty() { None } else { Some(store) })
     }
 
     /// The store that the settings name, whatever the default folder holds.
@@ -164,6 +165,11 @@ impl Global {
             return Err(error.help("check --state or PROV_STATE_STORE").into());
         }
         Ok(names.into_iter().collect())
+    }
+
+    /// `--name`, if it was given. A variable may be set for other commands' sake.
+    pub fn name_flag(&self) -> Option<&String> {
+        self.name.as_ref()
     }
 
     /// The cluster's name, from an argument, `--name` or prov's own variable.

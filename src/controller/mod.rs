@@ -163,7 +163,14 @@ impl Controller<'_> {
                 () = &mut approving => {}
                 () = tokio::time::sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
                 () = stop.cancelled(), if !stop.is_cancelled() => {}
-                _ = tick.tick() => agenda.stop_outdated_runs(),
+                _ = tick.tick() => {
+                    agenda.stop_outdated_runs();
+                    // A store that has moved does not come back, so no retry can help.
+                    if let Some(refusal) = store.known_refusal() {
+                        failure = Some(refusal.clone());
+                        stop.cancel();
+                    }
+                }
             }
         }
         failure.map_or(Ok(()), Err)

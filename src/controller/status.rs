@@ -118,7 +118,7 @@ async fn names(store: &Store, folder: &str) -> Result<Vec<String>, Diagnostic> {
 
 async fn read<T: DeserializeOwned>(store: &Store, folder: &str, name: &str) -> Result<Option<T>, Diagnostic> {
     let key = key(folder, name)?;
-    let found = store.backend.get(&key).await.map_err(|error| store.failure("read", &key, error))?;
+    let found = store.get_current(&key).await?;
     let help = "remove it; a controller writes its status anew, and asks again for approvals";
     found
         .map(|(content, _)| crate::record::decode_versioned(&content, &store.path(&key), FORMAT_VERSION, help))
@@ -126,11 +126,14 @@ async fn read<T: DeserializeOwned>(store: &Store, folder: &str, name: &str) -> R
 }
 
 async fn write(store: &Store, folder: &str, name: &str, content: &impl Serialize) -> Result<(), Diagnostic> {
-    store.overwrite(&key(folder, name)?, &serde_json::to_vec(content).unwrap_or_default()).await
+    store.overwrite_current(&key(folder, name)?, &serde_json::to_vec(content).unwrap_or_default()).await
 }
 
 async fn remove(store: &Store, folder: &str, name: &str) -> Result<(), Diagnostic> {
     let key = key(folder, name)?;
+    if store.get_current(&key).await?.is_none() {
+        return Ok(());
+    }
     store.backend.delete(&key).await.map_err(|error| store.failure("remove", &key, error))
 }
 
@@ -144,6 +147,7 @@ impl Status {
     }
 
     pub async fn load_all(store: &Store) -> Result<Vec<Self>, Diagnostic> {
+        store.check_in_use().await?;
         let reads =
             futures::stream::iter(names(store, STATUSES).await?).map(async |name| Self::load(store, &name).await);
         Ok(reads.buffered(READS_AT_ONCE).try_collect::<Vec<_>>().await?.into_iter().flatten().collect())

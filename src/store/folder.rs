@@ -58,7 +58,7 @@ impl Folder {
         for entry in if_present(fs::read_dir(self.root.join(prefix)))?.into_iter().flatten() {
             let entry = entry?;
             let key = format!("{prefix}{}", entry.file_name().to_string_lossy());
-            if entry.file_type()?.is_dir() { self.collect(&format!("{key}/"), keys)? } else { keys.push(key) }
+            if entry.path().is_dir() { self.collect(&format!("{key}/"), keys)? } else { keys.push(key) }
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Store, StoreError, Version};
 use crate::diag::Diagnostic;
 
-const LOCKS: &str = "prov/locks/";
+pub(super) const LOCKS: &str = "prov/locks/";
 const FORMAT_VERSION: u32 = 1;
 const HEARTBEAT: Duration = Duration::from_secs(3);
 const LEASE: Duration = Duration::from_secs(30);
@@ -80,7 +80,14 @@ impl Store {
         let mut watched: Option<(Version, Instant)> = None;
         let mut lost_races = 0;
         loop {
-            let expired = match (self.backend.get(&key).await.map_err(failed)?, &watched) {
+            let found = self.backend.get(&key).await;
+            // A folder that has moved has no place for locks any more.
+            if found.is_err()
+                && let Ok(Some(notice)) = self.notice().await
+            {
+                return Err(LockError::Store(self.refuse(&notice)));
+            }
+            let expired = match (found.map_err(failed)?, &watched) {
                 (None, _) => None,
                 (Some((_, version)), Some((seen, since))) if version == *seen && since.elapsed() >= LEASE => {
                     Some(version)
@@ -123,6 +130,7 @@ impl Store {
     /// Who holds the lock, if anyone does. With `free`, it is removed.
     pub async fn inspect_lock(&self, cluster: &str, free: bool) -> Result<Option<String>, Diagnostic> {
         let key = lock_key(cluster)?;
+        self.get_current(&super::record_key(cluster)?).await?;
         let found = self.backend.get(&key).await.map_err(|error| self.failure("read", &key, error))?;
         if let Some((_, version)) = found.as_ref().filter(|_| free) {
             // A holder that is alive learns of its loss at its next heartbeat. Until then, no other run may begin.

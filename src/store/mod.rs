@@ -2,12 +2,16 @@
 
 mod folder;
 mod lock;
+mod relocation;
 mod revision;
 mod unlisted;
+
+use std::sync::OnceLock;
 
 use async_trait::async_trait;
 pub use folder::Folder;
 pub use lock::LockError;
+pub use relocation::{Notice, Relocation, Route, Stage, StateFile};
 pub use unlisted::UnlistedRevision;
 
 use crate::diag::{Diagnostic, Diagnostics};
@@ -56,11 +60,13 @@ pub struct Store {
     pub location: String,
     /// The user named none, so it is not shared with anyone.
     pub is_default: bool,
+    /// Set by the first call that finds the store moved, or being moved.
+    refusal: OnceLock<Diagnostic>,
 }
 
 impl Store {
     pub fn new(backend: Box<dyn Backend>, location: String, is_default: bool) -> Self {
-        Self { backend, location, is_default }
+        Self { backend, location, is_default, refusal: OnceLock::new() }
     }
 
     pub(crate) fn path(&self, key: &str) -> String {
@@ -75,8 +81,15 @@ impl Store {
         Diagnostic::error(format!("cannot {verb} {}: {error}", self.path(key))).help(help)
     }
 
+    async fn get(&self, key: &str) -> Result<Option<(Vec<u8>, Version)>, Diagnostic> {
+        self.backend.get(key).await.map_err(|error| self.failure("read", key, error))
+    }
+
     async fn names(&self, folder: &str, file: &str) -> Result<Vec<String>, Diagnostics> {
         let keys = self.backend.list(folder).await.map_err(|error| self.failure("list", folder, error))?;
+        if keys.iter().any(|key| key == relocation::NOTICE) {
+            self.check_in_use().await?;
+        }
         Ok(keys.iter().filter_map(|key| key.strip_prefix(folder)?.strip_suffix(file)).map(str::to_owned).collect())
     }
 
@@ -86,28 +99,36 @@ impl Store {
 
     /// As `stack/NAME`.
     pub async fn stacks(&self) -> Result<Vec<String>, Diagnostics> {
+        self.check_in_use().await?;
+        self.stack_names().await
+    }
+
+    async fn stack_names(&self) -> Result<Vec<String>, Diagnostics> {
         Ok(self.names(STACKS, "/stack.json").await?.iter().map(|name| format!("{STACK}{name}")).collect())
     }
 
     /// The stacks and the clusters.
     pub async fn owners(&self) -> Result<Vec<String>, Diagnostics> {
-        Ok([self.stacks().await?, self.clusters().await?].concat())
+        Ok([self.stack_names().await?, self.clusters().await?].concat())
     }
 
     /// Writes a file that has one writer at a time, whatever it holds now.
     pub(crate) async fn overwrite(&self, key: &str, content: &[u8]) -> Result<(), Diagnostic> {
-        let old = self.backend.get(key).await.map_err(|error| self.failure("read", key, error))?;
+        let old = self.get(key).await?;
+        let written = self.backend.put(key, content, old.as_ref().map(|(_, version)| version), "").await;
+        written.map(drop).map_err(|error| self.failure("write", key, error))
+    }
+
+    /// As [`Self::overwrite`], for a writer that holds no lock, and so may not know that the store has moved.
+    pub(crate) async fn overwrite_current(&self, key: &str, content: &[u8]) -> Result<(), Diagnostic> {
+        let old = self.get_current(key).await?;
         let written = self.backend.put(key, content, old.as_ref().map(|(_, version)| version), "").await;
         written.map(drop).map_err(|error| self.failure("write", key, error))
     }
 
     pub async fn load(&self, cluster: &str) -> Result<Option<ClusterRecord>, Diagnostics> {
         let key = record_key(cluster)?;
-        let Some((content, version)) =
-            self.backend.get(&key).await.map_err(|error| self.failure("read", &key, error))?
-        else {
-            return Ok(None);
-        };
+        let Some((content, version)) = self.get_current(&key).await? else { return Ok(None) };
         Ok(Some(ClusterRecord::decode(&content, cluster, &self.path(&key))?.stored_as(version.0)))
     }
 

@@ -7,6 +7,7 @@ use crate::cli::output;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::names::count;
 use crate::ops::config::{Configuration, Draft};
+use crate::ops::guard::isolation;
 
 #[derive(Args)]
 pub struct Check {
@@ -28,7 +29,10 @@ impl Check {
         for (name, manifests) in self.files.read_with_subfolders(global.named_cluster(None)?.as_deref())? {
             let draft = Draft::of_files(&name, &manifests).await?;
             let checked = Configuration::new(&draft, &manifests, &global.customization());
-            if let Some((Configuration { spec, graph, warnings, .. }, _)) = problems.keep(checked) {
+            if let Some((configuration, _)) = problems.keep(checked) {
+                let isolation = isolation::warnings(&configuration);
+                let Configuration { spec, graph, mut warnings, .. } = configuration;
+                warnings.append(isolation);
                 output::diagnostics(&warnings);
                 let groups = spec.map(|spec| format!("{}, ", count(spec.groups.len(), "instance group")));
                 output::result(&format!(

@@ -41,11 +41,8 @@ enum What {
         #[arg(value_parser = parse_stack)]
         names: Vec<String>,
     },
-    /// A stack's outputs
-    Outputs {
-        #[arg(value_name = "STACK", value_parser = parse_stack)]
-        stack: String,
-    },
+    /// The ids and addresses of a cluster's resources, or a stack's outputs
+    Outputs(super::outputs::GetOutputs),
     /// The named groups of a cluster, or all
     #[command(name = "instancegroup", visible_aliases = ["ig", "instancegroups"])]
     Group { names: Vec<String> },
@@ -141,7 +138,7 @@ impl Get {
             Some(What::Instances(command)) => command.list(global).await?,
             Some(What::Snapshots) => super::restore::list(global).await?,
             Some(What::Stack { names }) => return super::stacks::list(names, self.output, global).await,
-            Some(What::Outputs { stack }) => return super::stacks::outputs(stack, self.output, global).await,
+            Some(What::Outputs(command)) => return command.run(self.output, global).await,
             _ => return self.manifests(global).await,
         };
         let names = rows.first().into_iter().flatten().map(|name| name.to_lowercase());

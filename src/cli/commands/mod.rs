@@ -21,6 +21,8 @@ mod import;
 mod instances;
 mod keypairs;
 mod migrate;
+mod move_state;
+mod outputs;
 mod reconcile;
 mod restore;
 mod rollback;
@@ -99,6 +101,9 @@ pub enum Command {
     /// Take etcd back to a snapshot
     #[command(subcommand)]
     Restore(restore::Restore),
+    /// Preview the move of a state store, or carry it out with --yes
+    #[command(subcommand)]
+    Move(move_state::Move),
     /// Free a cluster's lock, rather than wait for it to expire
     ForceUnlock(force_unlock::ForceUnlock),
     /// Describe a field of a manifest, a kind of resource, or a feature flag
@@ -142,6 +147,7 @@ impl Command {
             Self::Export(command) => command.run(global).await,
             Self::Validate(command) => command.run(global).await,
             Self::Restore(command) => command.run(global).await,
+            Self::Move(command) => Box::pin(command.run(global)).await,
             Self::ForceUnlock(command) => command.run(global).await,
             Self::Explain(command) => command.run(global),
             Self::Version(command) => command.run(global).await,

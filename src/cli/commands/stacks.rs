@@ -1,4 +1,4 @@
-//! `get stacks` and `get outputs`.
+//! `get stacks`, and a stack's outputs.
 
 use crate::cli::ending::{Ending, Success};
 use crate::cli::global::Global;

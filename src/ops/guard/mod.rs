@@ -9,6 +9,7 @@ mod capacity;
 mod case;
 mod config_base;
 mod drift_checks;
+pub mod isolation;
 mod issuer;
 mod karpenter;
 mod other_phases;

@@ -2,8 +2,8 @@
 
 use super::case::Case;
 use super::{
-    addons, capacity, config_base, drift_checks, issuer, karpenter, other_phases, pins, protection, resize, sharing,
-    takeover, versions,
+    addons, capacity, config_base, drift_checks, isolation, issuer, karpenter, other_phases, pins, protection, resize,
+    sharing, takeover, versions,
 };
 use crate::diag::{Diagnostic, Diagnostics, Severity};
 use crate::ops::config::denied_defaults;
@@ -25,6 +25,7 @@ const GUARDS: &[Guard] = &[
     karpenter::check,
     issuer::check,
     addons::check,
+    isolation::check,
     sharing::check,
     other_phases::check,
     drift_checks::check,

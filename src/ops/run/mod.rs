@@ -9,6 +9,7 @@ mod etcd_members;
 mod learn;
 mod observe;
 mod old_agents;
+mod outputs;
 mod pending;
 mod pipeline;
 pub mod preflight;
@@ -18,4 +19,5 @@ mod shared_vpc;
 mod withdrawn_images;
 
 pub use apply::{Evacuate, Outcome, apply};
+pub use outputs::{ClusterOutputs, read_outputs};
 pub use pipeline::Run;

@@ -1,6 +1,7 @@
 //! The reads of a run.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::providers::{Clients, Providers};
@@ -19,7 +20,7 @@ use crate::ops::store::neighbours;
 use crate::plan::{self, Action, Goal, Inventory, Plan};
 use crate::plugin::Plugins;
 use crate::record::RevisionContent;
-use crate::resource::{Phase, Query, Wanted};
+use crate::resource::{Phase, Query, Schema, Wanted};
 use crate::roll;
 use crate::spec::GroupRole;
 use crate::store::Store;
@@ -80,6 +81,14 @@ impl<'a> Reader<'a> {
             withdrawn_images::recall(self.store, desired, &mut inventory).await;
         }
         Ok(Reading { inventory, query })
+    }
+
+    /// Lists only these kinds, and looks for nothing that others have added to them.
+    pub async fn list(&self, desired: &Desired, kinds: &[Arc<Schema>]) -> Result<Inventory, Failure> {
+        let query = Query::new(desired.name(), wanted(desired));
+        let mut inventory = Inventory::default();
+        exec::read(&self.cloud, &self.runner, kinds, &query, &mut inventory).await?;
+        Ok(inventory)
     }
 
     /// Lists the kinds that might still use what the plan means to delete. Returns whether there were any to list.

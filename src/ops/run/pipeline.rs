@@ -199,7 +199,7 @@ fn without_groups_that_are_gone(desired: &Desired, inventory: &Inventory) -> Opt
 }
 
 /// Gives the planner its request.
-fn make_plan(desired: &Desired, inventory: &Inventory, options: &RunOptions) -> Plan {
+pub(super) fn make_plan(desired: &Desired, inventory: &Inventory, options: &RunOptions) -> Plan {
     let record = &desired.draft.record;
     let progress = record.progress();
     // A phase is settled if it holds nothing, or only what the present configuration asks for.

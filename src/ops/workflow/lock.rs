@@ -1,7 +1,9 @@
 //! Work under a cluster's lock.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+use tokio::sync::Barrier;
 use tokio_util::sync::CancellationToken;
 
 use crate::ops::failure::Failure;
@@ -33,4 +35,40 @@ pub async fn exclusively<T, E: From<Failure>>(
     let lock = lock.ok_or(Failure::Interrupted)?.map_err(Failure::from)?;
     on_hold();
     lock.hold(stop, work).await.map_err(Failure::from)?
+}
+
+/// Does the work under the locks of all these clusters and stacks. If one is lost, the work is dropped where it is.
+///
+/// The locks are waited for side by side, so those of a run that died expire together, and none expires while this
+/// run waits for another.
+pub(super) async fn exclusively_all<T>(
+    store: &Store,
+    names: &BTreeSet<String>,
+    locking: &Locking<'_>,
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    let all_held = Barrier::new(names.len() + 1);
+    let over = locking.stop.child_token();
+    let hold = async |name: &String| {
+        let keep = async {
+            over.run_until_cancelled(all_held.wait()).await;
+            over.cancelled().await;
+            Ok::<(), Failure>(())
+        };
+        let held = exclusively(store, name, Some(locking), keep).await;
+        over.cancel();
+        held
+    };
+    let work_when_held = async {
+        let result = over.run_until_cancelled(async {
+            all_held.wait().await;
+            Box::pin(work).await
+        });
+        let result = result.await;
+        over.cancel();
+        result
+    };
+    let (holds, result) = futures::join!(futures::future::join_all(names.iter().map(hold)), work_when_held);
+    holds.into_iter().collect::<Result<(), _>>()?;
+    result.ok_or(Failure::Interrupted)?
 }

@@ -5,6 +5,7 @@ pub mod delete;
 mod frontend;
 mod lock;
 pub mod migrate;
+pub mod move_state;
 pub mod reconcile;
 pub mod roll;
 pub mod rollback;
