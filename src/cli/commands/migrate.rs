@@ -19,7 +19,7 @@ use crate::store::Store;
 
 #[derive(Subcommand)]
 pub enum Migrate {
-    /// Take over a running kops cluster on AWS, with its workloads. kops's state store is only read
+    /// Take over a running kops cluster on AWS, with its workloads. kops's state store is only read, unless you give --disable-kops
     Cluster(MigrateCluster),
 }
 
