@@ -23,6 +23,7 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 
 import boto3
 import moto_mends
+import moto_vpc_mends
 from botocore.exceptions import ClientError
 from botocore.response import StreamingBody
 from fault_proxy import Proxy, Weather
@@ -43,6 +44,7 @@ def serve(application: WSGIApplication) -> str:
 def moto_behind_proxy() -> Proxy:
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     moto_mends.apply()
+    moto_vpc_mends.apply()
     return Proxy(DomainDispatcherApplication(create_backend_app))
 
 

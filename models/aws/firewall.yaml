@@ -87,7 +87,7 @@ tasks:
     for_each:
       id: >-
         ${unique([id for owner in groups + [api_balancer, bastion_balancer] if owner
-          for id in owner.additionalSecurityGroups])}
+          for id in owner.additionalSecurityGroups] + [id for endpoint in vpc_endpoints for id in endpoint.securityGroups])}
     existing: ${id}
     help: it must be in the cluster's VPC
 

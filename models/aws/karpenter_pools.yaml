@@ -91,7 +91,7 @@ tasks:
     kind: aws.node_pool
     for_each: {group: "${karpenter_groups}"}
     # Karpenter may start instances at once, so their ways in and out must be there.
-    after: [bucket, public_routes, private_routes, rules]
+    after: [bucket, public_routes, private_routes, vpc_endpoint, dhcp_association, rules]
     spec:
       bucket: ${bucket}
       folder: ${folder}channel/

@@ -93,7 +93,7 @@ tasks:
     for_each: {group: "${cloud_groups}"}
     # Machines start at once, so their ways in and out must be there. A delete goes in the opposite order, so that
     # Karpenter has stopped when the instances of its node pools are terminated.
-    after: [public_routes, private_routes, rules, node_pool]
+    after: [public_routes, private_routes, vpc_endpoint, dhcp_association, rules, node_pool]
     spec:
       name: ${group_names[group.name]}
       launch_template: ${task.launch_template[group.name].id}

@@ -6,13 +6,20 @@ let:
   routed_public: ${[s for s in routed if s.type != 'Private']}
   # The private subnets of a zone agree on their egress, so any of them can speak for it.
   private_zones: "${{s.zone: s for s in routed if s.type == 'Private'}}"
-  nat_zones: "${{s.zone: s for s in values(private_zones) if not s.egress or starts_with(s.egress, 'eipalloc-')}}"
+  nat_users: "${{s.zone: s for s in values(private_zones) if not s.egress or starts_with(s.egress, 'eipalloc-')}}"
+  only_nat_zone: ${nat_users and get(cluster.prov, 'natGatewayZone', null)}
+  # The zones that hold a NAT gateway. The one that serves all may have no private subnet of its own.
+  nat_zones: >-
+    ${only_nat_zone
+      ? {only_nat_zone: get(nat_users, only_nat_zone, {'zone': only_nat_zone, 'egress': null, 'publicIP': null})}
+      : nat_users}
   route_targets: >-
-    ${unique([s.egress for s in cluster.subnets if s.egress] + [r.target for s in routed for r in s.additionalRoutes])}
+    ${unique([s.egress for s in cluster.subnets if s.egress] + [r.target for s in routed for r in s.additionalRoutes]
+      + [gateway.id for gateway in values(transit_gateways)])}
 
   dual_stack: ${[s for s in cluster.subnets if s.ipv6CIDR or s.ipv6Number]}
   # Where IPv4 goes through a NAT gateway, IPv6 gets a gateway of its own; any other egress takes both.
-  ipv6_zones: "${{s.zone: not s.egress or split(s.egress, '-')[0] in ['nat', 'eipalloc'] for s in dual_stack if s in routed and s.type == 'Private'}}"
+  ipv6_zones: "${{s.zone: not s.egress or split(s.egress, '-')[0] in ['nat', 'eipalloc'] for s in dual_stack if s in routed and s.type == 'Private' and s.egress != 'None'}}"
 
   # By these, Kubernetes chooses subnets for its load balancers.
   discovery_tags:
@@ -29,7 +36,8 @@ tasks:
       cidr: ${cluster.networkCIDR}
       dns_support: true
       ipv6: "${dual_stack ? true : null}"
-      dns_hostnames: "${cluster.networkID ? null : true}"
+      # An endpoint's private DNS needs it.
+      dns_hostnames: "${cluster.networkID and not [e for e in vpc_endpoints if e.privateDNS] ? null : true}"
       tags: "${cluster.networkID ? null : {'Name': cluster.name} + labels}"
 
   vpc_cidr:
@@ -134,10 +142,15 @@ tasks:
   private_routes:
     kind: aws.routes
     for_each: {subnet: "${private_zones}"}
+    # EC2 refuses a route to a transit gateway until the VPC's attachment is available.
+    after: >-
+      ${['transit_attachment/${id}' for id in [subnet.egress] + [r.target for s in routed if s.zone == subnet.zone
+        for r in s.additionalRoutes] if id and id in transit_gateways]}
     spec:
       route_table: ${task.private_table[subnet.zone].id}
       routes: >-
-        ${{'0.0.0.0/0': subnet.zone in nat_zones ? task.nat_gateway[subnet.zone].id : subnet.egress}
+        ${(subnet.egress == 'None' ? {}
+            : {'0.0.0.0/0': subnet.zone in nat_users ? task.nat_gateway[only_nat_zone or subnet.zone].id : subnet.egress})
           + (subnet.zone in ipv6_zones ? {'::/0': ipv6_zones[subnet.zone] ? task.egress_gateway.id : subnet.egress} : {})
           + {r.cidr: r.target for s in routed if s.zone == subnet.zone for r in s.additionalRoutes}}
 

@@ -71,6 +71,14 @@ impl<'a> Steps<'a> {
         }
         steps
     }
+
+    /// Whether a task has the resource with this id, or it is the cluster's own and has left the manifest.
+    fn accounts_for(&self, id: &str, request: &Request<'_>, inventory: &Inventory) -> bool {
+        let is_accounted_for = |found: &Found| {
+            self.all.contains_key(&address(found)) || found.ownership.mark_of(&request.owner.id).is_some()
+        };
+        !id.is_empty() && inventory.resources.iter().filter(|found| found.id() == id).any(is_accounted_for)
+    }
 }
 
 impl Survey {
@@ -100,6 +108,7 @@ impl Survey {
             };
             // A resource that a task has is wanted, whoever made it.
             additions.retain(|addition| !(has_task && addition.is_whole));
+            additions.retain(|addition| !steps.accounts_for(&addition.keeper, request, inventory));
             findings.extend(additions.into_iter().map(|addition| (position, listed, addition)));
         }
         survey.warnings.sort();

@@ -52,7 +52,7 @@ pub fn essence(declared: &Field, shown: &Value) -> String {
     serde_json::to_string(&canonical(declared, shown)).unwrap_or_default()
 }
 
-fn sorted(mut items: Vec<Value>) -> Vec<Value> {
+pub(super) fn sorted(mut items: Vec<Value>) -> Vec<Value> {
     items.sort();
     items.dedup();
     items

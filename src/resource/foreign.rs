@@ -22,6 +22,8 @@ fields! {
         entry: Value,
         /// It is the listed resource itself, such as a listener, which stands on the one that it refers to.
         is_whole: bool,
+        /// The id of another resource, with which the cloud adds and removes it.
+        keeper: String,
     }
 }
 
@@ -44,6 +46,11 @@ impl Addition {
     /// Makes it an entry of a merged field. It then counts only if prov has not put it there and no task asks for it.
     pub fn in_field(self, field: &str, entry: impl Into<Value>) -> Self {
         Self { field: field.to_owned(), entry: entry.into(), ..self }
+    }
+
+    /// Makes it a side effect of another resource. It then counts only if that is not the cluster's.
+    pub fn kept_by(self, id: &str) -> Self {
+        Self { keeper: id.to_owned(), ..self }
     }
 
     pub fn is_removable(&self) -> bool {

@@ -17,6 +17,8 @@ pub enum Danger {
     FewerBackups,
     /// Machines are terminated while their pods run.
     Undrained,
+    /// Open connections break, since their traffic takes another way.
+    Rerouting,
     WiderRights,
     OpenPort,
     /// Kubernetes, a program on the machines or an addon gets another version.
@@ -41,6 +43,7 @@ impl Danger {
             Self::WeakerSecurity => "Less secure",
             Self::FewerBackups => "Fewer backups",
             Self::Undrained => "Undrained",
+            Self::Rerouting => "Rerouted",
             Self::Version => "New version",
             Self::WiderRights => "Wider IAM",
             Self::OpenPort => "Newly open",

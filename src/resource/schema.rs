@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::compare::Change;
+use super::compare::{Change, sorted};
 use super::{Compare, Field, Phase, Risk};
 use crate::diag::Diagnostic;
 use crate::value::{Map, Value, field};
@@ -130,8 +130,10 @@ impl Schema {
 
     /// The values that the cloud keeps unique, if the kind has any and all are known.
     pub fn key(&self, values: &Map) -> Option<Vec<Value>> {
-        let part = |declared: &Field| {
-            Some(field(values, declared.name)).filter(|value| !value.is_empty()).cloned().unwrap_or_default()
+        let part = |declared: &Field| match field(values, declared.name) {
+            value if value.is_empty() => Value::Null,
+            Value::List(items) if declared.compare == Compare::Set => sorted(items.to_vec()).into(),
+            value => value.clone(),
         };
         let key: Vec<Value> = self.fields.iter().filter(|declared| declared.key).map(part).collect();
         (key.iter().any(|value| !value.is_empty()) && key.iter().all(Value::is_known)).then_some(key)

@@ -270,6 +270,26 @@ sections! {
         /// The figures of each group that go to CloudWatch.
         #[schemars(transform = only_on_aws)]
         pub enabled_metrics: Option<Vec<GroupMetric>>,
+        /// Private ways from the VPC to services, as in `[s3, sts]`.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        #[schemars(transform = only_on_aws)]
+        pub vpc_endpoints: Vec<super::VpcEndpoint>,
+        /// Where the VPC's flow logs go, as in `s3://BUCKET/FOLDER`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(transform = only_on_aws)]
+        pub flow_logs: Option<super::FlowLogs>,
+        /// The zone of one NAT gateway that all zones use. Default: each zone has its own.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(transform = only_on_aws)]
+        pub nat_gateway_zone: Option<String>,
+        /// The transit gateways that the VPC is attached to, as in `[tgw-…]`.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        #[schemars(transform = only_on_aws)]
+        pub transit_gateways: Vec<super::TransitGateway>,
+        /// The DNS and time servers of a VPC that prov makes. Without it, the VPC keeps the options that it has.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(transform = only_on_aws)]
+        pub dhcp_options: Option<super::DhcpOptions>,
         /// How many revisions are kept. Default: 10.
         #[schemars(range(min = 2, max = 1000))]
         pub revisions_to_keep: Option<i32>,

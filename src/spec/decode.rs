@@ -22,6 +22,9 @@ const UNKNOWN_LIMIT: usize = 50;
 /// In a field's schema: the name of the cloud that alone honours it. The decoder refuses a field that has it.
 pub const FOREIGN: &str = "x-only-on";
 
+/// In a section's schema: the field that a plain text in place of the section stands for.
+pub const SHORT: &str = "x-short";
+
 pub fn schema_of<T: JsonSchema>() -> Json {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
     settings.into_generator().into_root_schema_for::<T>().to_value()
@@ -80,6 +83,12 @@ impl Decoder<'_> {
         let expected = match (type_of(schema), &node.data) {
             ("object", Data::Map(_)) if schema[VERBATIM] == true => return Some(verbatim::to_json(node)),
             ("object", Data::Map(entries)) => return Some(self.object(entries, schema, path)),
+            ("object", Data::Scalar { text, .. })
+                if node.flag().is_none()
+                    && let Some(name) = schema[SHORT].as_str() =>
+            {
+                return Some(serde_json::json!({name: text.as_str()}));
+            }
             ("array", Data::List(items)) => return Some(self.list(items, &schema["items"], path)),
             ("string", Data::Scalar { text, .. }) if schema["enum"].is_array() => {
                 return self.choice(node, text, schema, path);
@@ -97,6 +106,7 @@ impl Decoder<'_> {
                     _ => format!("a whole number from {low} to {high}"),
                 }
             }
+            ("object", _) if let Some(name) = schema[SHORT].as_str() => format!("its `{name}` as text, or a map"),
             ("object", _) => "a map, with one `key: value` on each line".to_owned(),
             ("array", _) => "a list, with `- ` before each item".to_owned(),
             ("boolean", _) => "true or false".to_owned(),

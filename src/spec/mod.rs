@@ -48,6 +48,7 @@ mod scaling;
 pub mod schema;
 mod stack;
 mod verbatim;
+mod vpc;
 
 use std::collections::BTreeMap;
 
@@ -74,6 +75,7 @@ pub use scaling::*;
 use serde_json::json;
 pub use stack::*;
 pub use verbatim::Verbatim;
+pub use vpc::*;
 
 use crate::value::{Map, Value};
 

@@ -26,7 +26,7 @@ sections! {
         pub kind: Option<SubnetType>,
         /// A subnet that someone else owns.
         pub id: Option<String>,
-        /// `nat-…`, `eipalloc-…`, `i-…`, `tgw-…` or `External`.
+        /// `nat-…`, `eipalloc-…`, `i-…`, `tgw-…`, `None` for no route to the internet, or `External` for no route table.
         pub egress: Option<String>,
         /// An allocated address for the zone's NAT gateway.
         #[serde(rename = "publicIP")]
@@ -148,5 +148,15 @@ choices! {
 impl Subnet {
     pub fn is_public(&self) -> bool {
         matches!(self.kind, Some(SubnetType::Public | SubnetType::Utility))
+    }
+
+    /// Whether the manifest says that it has no route to the internet.
+    pub fn is_isolated(&self) -> bool {
+        self.egress.as_deref() == Some(super::NO_EGRESS)
+    }
+
+    /// Whether prov gives it a route table.
+    pub fn is_routed(&self) -> bool {
+        self.id.is_none() && self.egress.as_deref() != Some("External")
     }
 }

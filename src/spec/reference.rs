@@ -26,6 +26,7 @@ fn type_name(schema: &Json) -> String {
         _ if !choices.is_empty() => choices.join(", "),
         "array" => format!("list of {}", type_name(&schema["items"])),
         "object" if schema["additionalProperties"].is_object() => "map".into(),
+        "object" if schema[super::decode::SHORT].is_string() => "text or section".into(),
         "object" => "section".into(),
         "string" => "text".into(),
         other => other.into(),

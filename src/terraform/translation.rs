@@ -42,6 +42,10 @@ impl Subject<'_> {
         self.translation.request.region
     }
 
+    pub fn account(&self) -> &str {
+        self.translation.request.account
+    }
+
     pub fn get(&self, name: FieldName) -> &Value {
         name.of(&self.spec)
     }

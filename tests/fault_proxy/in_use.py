@@ -8,6 +8,7 @@ from moto.ec2.models import ec2_backends
 from moto.elb.models import elb_backends
 from moto.elbv2.models import elbv2_backends
 
+from .attachments import live_endpoints
 from .exchange import Refusal, Request
 
 # For each call: the parameter that names the resource, and the error while something holds it.
@@ -22,7 +23,15 @@ GUARDED = {
     "DisassociateVpcCidrBlock": ("AssociationId", "InvalidCidrBlock.InUse"),
 }
 # After these, what was held stays so for a while.
-SLOW_RELEASES = ("DeleteNatGateway", "DeleteLoadBalancer", "DeleteAutoScalingGroup", "TerminateInstances")
+SLOW_RELEASES = (
+    "DeleteNatGateway",
+    "DeleteLoadBalancer",
+    "DeleteAutoScalingGroup",
+    "TerminateInstances",
+    "DeleteVpcEndpoints",
+    "ModifyVpcEndpoint",
+    "DeleteTransitGatewayVpcAttachment",
+)
 
 
 def public(vpc: str) -> str:
@@ -57,6 +66,9 @@ def held_by_workers(ec2: Any, region: str) -> set[str]:
 def held_by_network(ec2: Any) -> set[str]:
     held: set[str] = {gateway.vpc.id for gateway in ec2.internet_gateways.values() if gateway.vpc}
     held |= {table.vpc_id for table in ec2.route_tables.values() if not table.main_association_id}
+    held |= {endpoint.vpc_id for endpoint in live_endpoints(ec2)}
+    for attachment in ec2.transit_gateway_attachments.values():
+        held |= {attachment.resource_id, *attachment.subnet_ids}
     for subnet in ec2.describe_subnets():
         held |= {subnet.vpc_id}
         for block in ec2.get_vpc(subnet.vpc_id).cidr_block_association_set:

@@ -14,7 +14,7 @@ from wsgiref.types import StartResponse, WSGIApplication
 from moto.core.authorization import enable_iam_authentication
 from werkzeug.test import run_wsgi_app
 
-from . import balancers, encryption, failures, in_use, limits, rights, stand_ins, weather
+from . import attachments, balancers, encryption, failures, in_use, limits, rights, stand_ins, weather
 from .exchange import Answer, Refusal, Request
 from .lag import Lag
 from .pages import Pages
@@ -50,7 +50,7 @@ class Proxy:
             self.weather, self.lag, self.slowness, self.pages = (
                 new,
                 Lag(new.lag),
-                Slowness(new.slowness),
+                Slowness(new.slowness, new.needs_acceptance),
                 Pages(new.page),
             )
             self.settling = Settling(new.settling)
@@ -101,6 +101,7 @@ class Proxy:
         if self.weather.strict:
             limits.check(request)
             in_use.check(request, self.slowness.still_held())
+            attachments.check(request, self.slowness.present_states())
             balancers.check(request)
             failures.check(request)
         self.settling.check(request)

@@ -26,8 +26,13 @@ EC2_TYPES = {
     "sgr": ("security-group-rule", ""),
     "igw": ("internet-gateway", ""),
     "eigw": ("egress-only-internet-gateway", ""),
-    "rtb": ("route-table", ""),
+    "rtb": ("route-table", "ec2:RouteTableID"),
     "nat": ("natgateway", ""),
+    "vpce": ("vpc-endpoint", ""),
+    "fl": ("vpc-flow-log", ""),
+    "tgw": ("transit-gateway", ""),
+    "tgw-attach": ("transit-gateway-attachment", ""),
+    "dopt": ("dhcp-options", ""),
     "eni": ("network-interface", ""),
     "vol": ("volume", ""),
     "lt": ("launch-template", ""),
@@ -83,6 +88,12 @@ def ec2(request: Request, action: str) -> Iterator[Question]:
         names += [vpc.id for vpc in backend.vpcs.values() if association in str(vpc.cidr_block_association_set)]
     is_tagging = request.action in ("CreateTags", "DeleteTags")
     yield from (of_ec2(request, name, action, request_tags(request) if is_tagging else {}) for name in names)
+    if role := form.get("DeliverLogsPermissionArn"):
+        yield Question("iam:PassRole", role, {"iam:PassedToService": ["vpc-flow-logs.amazonaws.com"]})
+    if form.get("LogDestinationType") == "s3":
+        yield Question("logs:CreateLogDelivery", "*")
+    if form.get("PrivateDnsEnabled") == "true":
+        yield Question("route53:AssociateVPCWithHostedZone", "*")
     if sort := form.get("TagSpecification.1.ResourceType"):
         new = f"arn:aws:ec2:{request.region}:{DEFAULT_ACCOUNT_ID}:{sort}/*"
         yield Question(action, new, request_tags(request))

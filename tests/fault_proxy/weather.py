@@ -41,8 +41,10 @@ class Weather:
     jitter: float = 0
     # Up to this long, reads may miss a write.
     lag: float = 0
-    # How long a NAT gateway takes to start and to stop, and what is deleted to let go of its subnet.
+    # How long a NAT gateway or an endpoint takes to start and to stop, and what is deleted to let go of its subnet.
     slowness: float = 0
+    # Whether a new transit gateway attachment waits for another account, until the weather is set again.
+    needs_acceptance: bool = False
     # For how many calls a load balancer is provisioning, and what was let go stays taken: see `settling.py`.
     settling: int = 0
     # Of `CreateNatGateway` and `CreateLoadBalancer`, the calls that succeed but make something that has failed.

@@ -162,6 +162,28 @@ fields:
   Cluster.subnets.0.region: {to: us-west1, refused: us-west1}
   Cluster.subnets.0.type: {to: Public, says: route_table}
   Cluster.subnets.0.zone: {to: us-east-1b, with: {Cluster.subnets.0.type: Utility}}
+  Cluster.prov.vpcEndpoints.0.*: {with: {Cluster.prov.vpcEndpoints: [{service: sts}]}}
+  Cluster.prov.vpcEndpoints.0.service: {to: sqs}
+  Cluster.prov.vpcEndpoints.0.serviceName: {to: com.amazonaws.us-east-1.sqs, with: {}}
+  Cluster.prov.vpcEndpoints.0.type: {to: Interface, with: {Cluster.prov.vpcEndpoints: [{service: s3}]}}
+  Cluster.prov.vpcEndpoints.0.policy: {to: '{"Statement": [{"Action": "sts:Planted"}]}', says: "sts:Planted"}
+  Cluster.prov.vpcEndpoints.0.subnets Cluster.prov.transitGateways.0.subnets: {to: [main]}
+  Cluster.prov.vpcEndpoints.0.securityGroups: {to: [THE-GROUP]}
+  Cluster.prov.flowLogs.*: {with: {Cluster.prov.flowLogs: {bucket: discovery}}}
+  Cluster.prov.flowLogs.logGroup: {with: {Cluster.prov.flowLogs: {role: "arn:aws:iam::123456789012:role/logs"}}}
+  Cluster.prov.flowLogs.role: {to: "arn:aws:iam::123456789012:role/planted", with: {Cluster.prov.flowLogs: {logGroup: vpc}}}
+  Cluster.prov.flowLogs.format: {to: "${planted}"}
+  Cluster.prov.flowLogs.interval: {to: 1m, says: "interval: 60"}
+  Cluster.prov.natGatewayZone:
+    to: us-east-1b
+    with:
+      Cluster.subnets:
+        - {name: main, zone: us-east-1a, type: Private, cidr: 10.0.1.0/24}
+        - {name: utility, zone: us-east-1b, type: Utility, cidr: 10.0.2.0/24}
+    says: nat_gateway/us-east-1b
+  Cluster.prov.transitGateways.0.*: {with: {Cluster.prov.transitGateways: [{id: tgw-0123456789abcdef0}]}}
+  Cluster.prov.transitGateways.0.id: {to: tgw-0123456789abcdef7}
+  Cluster.prov.dhcpOptions.*Servers: {to: [10.0.0.77]}
   InstanceGroup.subnets: {to: [spare], says: "subnets:"}
 
   # IAM

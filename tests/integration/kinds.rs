@@ -267,6 +267,7 @@ fn theirs(world: &World) -> Json {
         let private = json!({"Name": zone, "CallerReference": zone, "HostedZoneConfig": {"PrivateZone": true}, "VPC": {"VPCRegion": "us-east-1", "VPCId": vpc}});
         world.aws("route53.create_hosted_zone", private);
     }
+    world.aws("s3.create_bucket", json!({"Bucket": "flows"}));
     let listeners = json!([{"Protocol": "TCP", "LoadBalancerPort": 80, "InstancePort": 80}]);
     world.aws(
         "elb.create_load_balancer",
@@ -279,6 +280,7 @@ fn theirs(world: &World) -> Json {
         "vpc": vpc,
         "policy": world.aws("iam.create_policy", json!({"PolicyName": "theirs", "PolicyDocument": document}))["Policy"]["Arn"],
         "transit": world.aws("ec2.create_transit_gateway", json!({}))["TransitGateway"]["TransitGatewayId"],
+        "other_transit": world.aws("ec2.create_transit_gateway", json!({}))["TransitGateway"]["TransitGatewayId"],
         "prefix_list": world.aws("ec2.create_managed_prefix_list", json!({"PrefixListName": "p", "MaxEntries": 1, "AddressFamily": "IPv4"}))["PrefixList"]["PrefixListId"],
         "image": world.aws("ec2.register_image", json!({"Name": "theirs", "RootDeviceName": "/dev/sda1"}))["ImageId"],
         "certificate": world.aws("acm.request_certificate", json!({"DomainName": "example.com"}))["CertificateArn"],

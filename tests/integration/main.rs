@@ -52,3 +52,4 @@ mod support;
 mod terraform;
 mod update;
 mod views;
+mod vpc;

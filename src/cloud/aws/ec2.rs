@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use aws_sdk_ec2::types::{Filter, ResourceType, Tag, TagSpecification};
+use aws_sdk_ec2::types::{Filter, ResourceType, Tag, TagSpecification, UnsuccessfulItem};
 
 use super::kind::prelude::*;
 use crate::resource::cluster_tag;
@@ -112,4 +112,18 @@ pub async fn retag(aws: &Aws, id: &str, old: &Tags, new: &Tags, job: &Job<'_>) -
 /// The id that a create returned.
 pub fn new_id(id: Option<&str>) -> Outcome<String> {
     id.map(str::to_owned).ok_or_else(|| Fault::new(crate::resource::FaultClass::Transient, "the answer held no id"))
+}
+
+/// The SDK sends an empty list as an empty parameter, which EC2 refuses.
+pub fn unless_empty(ids: Vec<String>) -> Option<Vec<String>> {
+    (!ids.is_empty()).then_some(ids)
+}
+
+/// A call that takes several resources succeeds even if it has failed for each, and lists those in `Unsuccessful`.
+pub fn check_items(action: &str, unsuccessful: &[UnsuccessfulItem]) -> Outcome {
+    let Some(item) = unsuccessful.first() else { return Ok(()) };
+    let code = text(item.error().and_then(|error| error.code()));
+    let said = text(item.error().and_then(|error| error.message()));
+    let class = super::fault::classify(&code, &said, 400);
+    Err(Fault { class, message: format!("{action}: {code}: {said}"), code })
 }

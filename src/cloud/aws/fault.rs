@@ -72,6 +72,8 @@ pub(super) fn classify(code: &str, message: &str, status: u16) -> FaultClass {
         "LimitExceeded" if says(&["InstanceSessionsPerInstanceProfile"]) => FaultClass::Exists,
         "InvalidChangeBatch" if says(&["already exists"]) => FaultClass::Exists,
         "InvalidChangeBatch" if says(&["not found"]) => FaultClass::Unseen,
+        // prov makes attachments, although it makes no transit gateway.
+        "InvalidTransitGatewayAttachmentID.NotFound" => FaultClass::Unseen,
         // No try of ours led to these: the bucket is another account's.
         "BucketAlreadyExists" | "DuplicateTagKeys" => FaultClass::Fatal,
         _ if code.ends_with("InUse") => FaultClass::NotYet,

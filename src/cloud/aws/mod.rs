@@ -54,6 +54,12 @@ static KINDS: LazyLock<Registry<Aws>> = LazyLock::new(|| {
         register::<network::nat_gateway::NatGateway>(),
         register::<network::security_group::SecurityGroup>(),
         register::<network::rules::Rules>(),
+        register::<network::endpoint_service::EndpointService>(),
+        register::<network::vpc_endpoint::VpcEndpoint>(),
+        register::<network::flow_log::FlowLog>(),
+        register::<network::transit_attachment::TransitAttachment>(),
+        register::<network::dhcp_options::DhcpOptions>(),
+        register::<network::dhcp_association::DhcpAssociation>(),
         register::<network::reference::Reference>(),
         register::<network::holder::Holder>(),
         register::<compute::key_pair::KeyPair>(),
@@ -83,16 +89,7 @@ static KINDS: LazyLock<Registry<Aws>> = LazyLock::new(|| {
 });
 
 pub fn catalog() -> Catalog {
-    Catalog {
-        schemas: KINDS.schemas(),
-        unused_kops_types: &[
-            "AutoscalingLifecycleHook",
-            "DHCPOptions",
-            "Instance",
-            "VPCDHCPOptionsAssociation",
-            "WarmPool",
-        ],
-    }
+    Catalog { schemas: KINDS.schemas(), unused_kops_types: &["AutoscalingLifecycleHook", "Instance", "WarmPool"] }
 }
 
 impl Client for Aws {

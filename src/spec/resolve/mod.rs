@@ -26,6 +26,7 @@ mod runtime;
 mod scaling;
 mod shutdown;
 mod snapshots;
+mod vpc;
 
 pub use basics::check_cluster_name;
 pub(super) use gce::region_of as gce_region_of;

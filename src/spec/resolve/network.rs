@@ -1,13 +1,13 @@
 //! The VPC's ranges, its subnets and their ways out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::Ipv4Net;
 
 use super::Report;
 use crate::diag::Diagnostic;
 use crate::spec::ranges::{allocate, first_free, key_of_vpc, overlap};
-use crate::spec::{Allocations, ClusterSpec, Subnet, SubnetType};
+use crate::spec::{Allocations, ClusterSpec, NO_EGRESS, Subnet, SubnetType};
 
 const DEFAULT_NETWORK: &str = "172.20.0.0/16";
 const ROUTE_TARGETS: [&str; 7] = ["nat-", "i-", "tgw-", "pcx-", "igw-", "vgw-", "eni-"];
@@ -25,6 +25,8 @@ pub fn resolve(cluster: &mut ClusterSpec, stored: &Allocations, report: &mut Rep
         resolve_subnet(cluster, position, report);
     }
     check_egress(cluster, report);
+    check_nat_gateway_zone(cluster, report);
+    super::vpc::resolve(cluster, report);
     let taken = check_ranges(cluster, networks.as_deref(), report);
     // Only a run knows which of a shared VPC's ranges other people have taken.
     let network = networks.and_then(|all| all.first().copied()).filter(|_| learnt_cidr.is_none());
@@ -163,7 +165,8 @@ fn resolve_subnet(cluster: &mut ClusterSpec, position: usize, report: &mut Repor
             "a public subnet goes out through the internet gateway",
             "remove `egress`, or make it `External`",
         ),
-        Some(egress) => report.id(&path("egress"), egress, &["nat-", "eipalloc-", "i-", "tgw-", "External"]),
+        Some(NO_EGRESS) => {}
+        Some(egress) => report.id(&path("egress"), egress, &["nat-", "eipalloc-", "i-", "tgw-", "External", NO_EGRESS]),
     }
     if let Some(address) = &subnet.public_ip {
         if address.parse::<std::net::Ipv4Addr>().is_err() {
@@ -182,7 +185,7 @@ fn resolve_subnet(cluster: &mut ClusterSpec, position: usize, report: &mut Repor
 }
 
 fn has_own_table(subnet: &Subnet) -> bool {
-    subnet.kind == Some(SubnetType::Private) && subnet.id.is_none() && subnet.egress.as_deref() != Some("External")
+    subnet.kind == Some(SubnetType::Private) && subnet.is_routed()
 }
 
 fn check_routes(subnet: &Subnet, path: &str, report: &mut Report<'_>) {
@@ -196,6 +199,48 @@ fn check_routes(subnet: &Subnet, path: &str, report: &mut Report<'_>) {
             report.error(&cidr, "the default route cannot be an additional one", "set the subnet's `egress` instead");
         }
         report.id(&format!("{path}.{position}.target"), &route.target, &ROUTE_TARGETS);
+    }
+}
+
+/// Whether its way out is a NAT gateway that prov makes.
+fn needs_nat_gateway(subnet: &Subnet) -> bool {
+    has_own_table(subnet) && subnet.egress.as_ref().is_none_or(|egress| egress.starts_with("eipalloc-"))
+}
+
+fn public_zones(cluster: &ClusterSpec) -> BTreeSet<&str> {
+    cluster.subnets.iter().filter(|subnet| subnet.is_public()).filter_map(|subnet| subnet.zone.as_deref()).collect()
+}
+
+/// The manifest names the zone, since one that prov chose could move, and the cluster's public IP address with it.
+fn check_nat_gateway_zone(cluster: &ClusterSpec, report: &mut Report<'_>) {
+    const PATH: &str = "prov.natGatewayZone";
+    let Some(zone) = &cluster.prov.nat_gateway_zone else { return };
+    if !cluster.subnets.iter().any(needs_nat_gateway) {
+        return report.warning(PATH, "`natGatewayZone` has no effect: no subnet needs a NAT gateway", "remove it");
+    }
+    let zones = public_zones(cluster);
+    if !zones.contains(zone.as_str()) {
+        let help = match zones.is_empty() {
+            true => "add a Utility subnet, and name its zone".to_owned(),
+            false => format!("use one of: {}", Vec::from_iter(zones).join(", ")),
+        };
+        return report.error(
+            PATH,
+            format!("`{zone}` is not a zone with a public subnet to hold the NAT gateway"),
+            help,
+        );
+    }
+    for (position, subnet) in cluster.subnets.iter().enumerate().filter(|(_, subnet)| needs_nat_gateway(subnet)) {
+        let field = if subnet.egress.is_some() { "egress" } else { "publicIP" };
+        if subnet.zone.as_ref() != Some(zone) && (subnet.egress.is_some() || subnet.public_ip.is_some()) {
+            let message =
+                format!("subnet `{}` names an address for a NAT gateway, but uses that of {zone}", subnet.name);
+            report.error(
+                &format!("subnets.{position}.{field}"),
+                message,
+                format!("remove `{field}`, or `natGatewayZone`"),
+            );
+        }
     }
 }
 
@@ -214,8 +259,8 @@ fn check_egress(cluster: &ClusterSpec, report: &mut Report<'_>) {
                 "give the private subnets of a zone the same `egress` and `publicIP`",
             );
         }
-        let needs_gateway = subnet.egress.as_ref().is_none_or(|egress| egress.starts_with("eipalloc-"));
-        if needs_gateway && !cluster.subnets.iter().any(|other| other.is_public() && other.zone == subnet.zone) {
+        let needs_gateway = needs_nat_gateway(subnet);
+        if needs_gateway && cluster.prov.nat_gateway_zone.is_none() && !public_zones(cluster).contains(zone.as_str()) {
             let message =
                 format!("subnet `{}` needs a NAT gateway, and {zone} has no public subnet to hold one", subnet.name);
             report.error(

@@ -2,6 +2,8 @@ use std::collections::BTreeSet;
 
 use aws_sdk_ec2::types::{NetworkInterface, VpcPeeringConnectionStateReasonCode as PeeringState};
 
+use super::transit_attachment::TransitAttachment;
+use super::vpc_endpoint::{self, VpcEndpoint};
 use crate::cloud::aws::compute::fleet::detached_from;
 use crate::cloud::aws::ec2;
 use crate::cloud::aws::kind::prelude::*;
@@ -21,12 +23,15 @@ fn holder(kind: &str, id: Option<&str>, holds: Vec<String>) -> Holder {
     Holder { id: text(id), what: format!("{kind} {}", text(id)), holds }
 }
 
-/// NAT gateways and balancers are listed as kinds of their own, and so are the cluster's own interfaces.
+/// NAT gateways and balancers are listed as kinds of their own, and so are the cluster's own interfaces. Endpoints and
+/// transit gateway attachments are too, if the cluster has any.
 fn interface(interface: &NetworkInterface, query: &Query, accounted: &BTreeSet<&str>) -> Option<Holder> {
     let (description, instance) =
         (text(interface.description()), interface.attachment().and_then(|link| link.instance_id()));
-    let is_listed_elsewhere =
-        description.starts_with("ELB ") || ec2::seen(interface.tag_set(), query, drop).ownership.mark().is_some();
+    let is_of_attachment = text(interface.interface_type()) == "transit_gateway";
+    let is_listed_elsewhere = (is_of_attachment && !query.wanted(TransitAttachment::KIND).is_empty())
+        || description.starts_with("ELB ")
+        || ec2::seen(interface.tag_set(), query, drop).ownership.mark().is_some();
     if is_listed_elsewhere
         || [interface.network_interface_id(), instance].into_iter().flatten().any(|id| accounted.contains(id))
     {
@@ -57,7 +62,7 @@ async fn ending_instances(aws: &Aws) -> Outcome<Vec<String>> {
         .collect())
 }
 
-async fn of_vpcs(aws: &Aws, vpcs: &[&str]) -> Outcome<Vec<Holder>> {
+async fn of_vpcs(aws: &Aws, query: &Query, vpcs: &[&str]) -> Outcome<Vec<Holder>> {
     let mut holders = Vec::new();
     for peering in aws.ec2.describe_vpc_peering_connections().into_paginator().items().send().try_collect().await? {
         let state = peering.status().and_then(|status| status.code());
@@ -71,7 +76,9 @@ async fn of_vpcs(aws: &Aws, vpcs: &[&str]) -> Outcome<Vec<Holder>> {
     }
     let endpoints =
         aws.ec2.describe_vpc_endpoints().filters(ec2::filter("vpc-id", vpcs)).into_paginator().items().send();
-    for endpoint in endpoints.try_collect().await? {
+    let are_listed_elsewhere = !query.wanted(VpcEndpoint::KIND).is_empty();
+    let endpoints = if are_listed_elsewhere { Vec::new() } else { endpoints.try_collect().await? };
+    for endpoint in endpoints {
         if !text(endpoint.state()).to_lowercase().starts_with("delet") {
             holders.push(holder("the endpoint", endpoint.vpc_endpoint_id(), vec![text(endpoint.vpc_id())]));
         }
@@ -132,8 +139,10 @@ impl Kind for Holder {
         let ending =
             try_join!(ending_instances(aws), detached).map(|(ending, detached)| [ending, detached].concat())?;
         let doomed = query.doomed.iter().map(|found| found.id());
-        let accounted: BTreeSet<&str> =
+        let mut accounted: BTreeSet<&str> =
             doomed.chain(machines).chain(of_gateways).chain(ending.iter().map(String::as_str)).collect();
+        let endpoints = vpc_endpoint::endpoints(aws, query).await?;
+        accounted.extend(endpoints.iter().flat_map(|endpoint| endpoint.network_interface_ids()).map(String::as_str));
         let attached = query.doomed.iter().filter_map(|found| {
             let instance =
                 field(&found.values, "instance").as_str().filter(|id| !id.is_empty() && !accounted.contains(id))?;
@@ -151,7 +160,7 @@ impl Kind for Holder {
         let vpcs: Vec<&str> =
             query.doomed.iter().filter(|found| found.schema.kind == "aws.vpc").map(|found| found.id()).collect();
         if !vpcs.is_empty() {
-            holders.extend(of_vpcs(aws, &vpcs).await?);
+            holders.extend(of_vpcs(aws, query, &vpcs).await?);
         }
         Ok(holders.into_iter().map(|holder| Seen::new(Ownership::Unmarked, holder)).collect())
     }

@@ -1,7 +1,11 @@
 //! The network's kinds. Most are listed by VPC, so that other people's resources in it are seen too.
 
 pub mod address;
+pub mod dhcp_association;
+pub mod dhcp_options;
 pub mod egress_gateway;
+pub mod endpoint_service;
+pub mod flow_log;
 pub mod holder;
 pub mod internet_gateway;
 mod ipv6;
@@ -14,8 +18,10 @@ pub mod rules;
 pub mod security_group;
 pub mod subnet;
 pub mod subnet_tags;
+pub mod transit_attachment;
 pub mod vpc;
 pub mod vpc_cidr;
+pub mod vpc_endpoint;
 
 use std::sync::Arc;
 
@@ -75,6 +81,24 @@ async fn nat_gateways(aws: &Aws, query: &Query) -> Outcome<Arc<Vec<types::NatGat
 async fn security_groups(aws: &Aws, query: &Query) -> Outcome<Arc<Vec<types::SecurityGroup>>> {
     let read = |vpcs| aws.ec2.describe_security_groups().filters(vpcs).into_paginator().items().send().try_collect();
     in_vpcs(aws, query, "security groups", read).await
+}
+
+/// One try at deleting what takes minutes to go. `status` reads it anew, and gives nothing once it is gone. `delete`
+/// is not sent for what is on its way already.
+async fn delete_and_await<F: Future<Output = Outcome<Option<Status>>>>(
+    what: &str,
+    status: impl Fn() -> F,
+    delete: impl Future<Output = Outcome>,
+) -> Outcome {
+    let mut present = status().await?;
+    if matches!(present, Some(Status::Ready | Status::Pending(_) | Status::Failed(_))) {
+        delete.await.or_gone()?;
+        present = status().await?;
+    }
+    match present {
+        None | Some(Status::Discarded(_)) => Ok(()),
+        Some(_) => Err(Fault::not_yet(format!("{what} is being deleted"))),
+    }
 }
 
 /// Whether two resources in one VPC have ranges that overlap.

@@ -9,6 +9,7 @@ use crate::cloud::aws::kind::prelude::*;
 
 /// Routes take no tags, so their claim is a tag of the table.
 pub const CLAIM: &str = "prov/routes";
+const DEFAULT_ROUTE: &str = "0.0.0.0/0";
 
 fields! {
     /// The routes that prov keeps in a table.
@@ -77,6 +78,30 @@ async fn remove(aws: &Aws, table: &str, range: &str) -> Outcome {
     of_route!(aws.ec2.delete_route(), table, range).send().await.or_gone()
 }
 
+/// A connection does not survive a change of the NAT gateway or firewall that it passes through.
+fn rerouting(changes: &[Change], _: bool) -> Vec<Risk> {
+    let Some(Change { from: Value::Map(old), to, .. }) = changes.iter().find(|change| change.field == Routes::routes)
+    else {
+        return Vec::new();
+    };
+    let (Some(before), new) = (old.get(DEFAULT_ROUTE), to.as_map().cloned().unwrap_or_default()) else {
+        return Vec::new();
+    };
+    let detail = match field(&new, DEFAULT_ROUTE) {
+        after if after == before => return Vec::new(),
+        Value::Null => format!("the default route through {before} goes, so its subnets no longer reach the internet"),
+        after => {
+            let target = after.as_str().unwrap_or("a new gateway");
+            let zone = if target.starts_with("nat-") { "; it stops if that gateway's zone fails" } else { "" };
+            format!(
+                "the default route moves from {before} to {target}: open connections are cut, \
+                 and traffic leaves from another IP address{zone}"
+            )
+        }
+    };
+    vec![Danger::Rerouting.because(detail)]
+}
+
 impl Routes {
     async fn remove_claim(&self, aws: &Aws) -> Outcome {
         ec2::remove_tags(aws, &self.route_table, vec![CLAIM.to_owned()]).await.or_gone()
@@ -95,6 +120,7 @@ impl Kind for Routes {
             marking: Marking::Claim,
             parent: Some("route_table"),
             kops_types: &["Route"],
+            risks: rerouting,
             ..Self::base("ec2", Phase::Network)
         }
     }

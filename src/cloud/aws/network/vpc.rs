@@ -1,5 +1,6 @@
 use aws_sdk_ec2::types::{self, AttributeBooleanValue, ResourceType, VpcAttributeName};
 
+use super::dhcp_association::{self, DhcpAssociation};
 use super::vpc_cidr::{self, VpcCidr};
 use crate::cloud::aws::ec2;
 use crate::cloud::aws::kind::prelude::*;
@@ -76,6 +77,9 @@ impl Kind for Vpc {
                     (format!("{}{}", vpc_cidr::CLAIM, VpcCidr::cidr.of(range)), mark.claim())
                 };
                 tags.extend(vpc.parts(VpcCidr::KIND).into_iter().map(claim));
+                for (_, mark) in vpc.parts(DhcpAssociation::KIND) {
+                    tags.insert(dhcp_association::CLAIM.to_owned(), mark.claim());
+                }
                 let block = vpc.resource(&[
                     ("cidr_block", Self::cidr),
                     ("enable_dns_hostnames", Self::dns_hostnames),

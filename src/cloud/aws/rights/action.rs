@@ -63,6 +63,7 @@ pub struct Action {
     pub name: &'static str,
     pub(super) uses: Vec<(Certainty, Vec<When>)>,
     pub(super) creates: bool,
+    pub(super) removes: bool,
     pub(super) places: &'static [Place],
     pub(super) only_with: &'static [FieldName],
     pub(in crate::cloud::aws) is_dispensable: bool,
@@ -95,6 +96,11 @@ impl Action {
     /// It makes a resource together with its tags, so it is granted for the tags in the request.
     pub fn creates(self) -> Self {
         Self { creates: true, ..self }
+    }
+
+    /// A delete calls it although its name does not say so, and so it is granted for what has left the manifest.
+    pub fn also_removes(self) -> Self {
+        Self { removes: true, ..self }
     }
 
     /// EC2 also checks it against these, which the call names.

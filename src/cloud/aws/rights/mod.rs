@@ -142,7 +142,8 @@ impl Needs {
             let Some(Permissions { reads, writes, .. }) = permissions_of(duty.schema.kind) else { continue };
             // A kind that the manifest has no use for may still have leftovers to delete.
             let is_needed = |action: &&Action| {
-                let serves_leftovers = is_removal(action.name) || action.is_read() || service(action.name) == "route53";
+                let removes = action.removes || is_removal(action.name);
+                let serves_leftovers = removes || action.is_read() || service(action.name) == "route53";
                 !duty.phases.is_empty() && (!duty.made.is_empty() || serves_leftovers)
             };
             let actions = reads.iter().chain(writes.iter().filter(is_needed));

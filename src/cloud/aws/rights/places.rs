@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Action, Duty, Needs, Scope, texts};
 use crate::cloud::aws::network::address::Address;
+use crate::cloud::aws::network::route_table::RouteTable;
 use crate::cloud::aws::network::security_group::SecurityGroup;
 use crate::cloud::aws::network::subnet::Subnet;
 use crate::cloud::aws::network::vpc::Vpc;
@@ -18,6 +19,7 @@ pub struct Place {
 pub const VPC: Place = Place { kind: Vpc::KIND, id_key: "ec2:VpcID" };
 pub const SUBNET: Place = Place { kind: Subnet::KIND, id_key: "ec2:SubnetID" };
 pub const SECURITY_GROUP: Place = Place { kind: SecurityGroup::KIND, id_key: "ec2:SecurityGroupID" };
+pub const ROUTE_TABLE: Place = Place { kind: RouteTable::KIND, id_key: "ec2:RouteTableID" };
 pub const ADDRESS: Place = Place { kind: Address::KIND, id_key: "ec2:AllocationId" };
 
 impl Place {

@@ -43,6 +43,7 @@ pub fn additions(table: &RouteTable, pod_cidr: Option<IpNet>) -> Vec<Addition> {
         } else {
             Addition::new(&what, destination.as_str())
         };
+        let addition = if is_of_endpoint { addition.kept_by(target) } else { addition };
         additions.push(addition.in_field("routes", destination));
     }
     // The routes that a gateway propagates come and go, so they are reported as one.

@@ -1,0 +1,76 @@
+//! What prov adds to a cluster's VPC: endpoints, flow logs, transit gateways and DHCP options.
+
+/// The `egress` of a private subnet that has no route to the internet.
+pub const NO_EGRESS: &str = "None";
+
+sections! {
+    #[schemars(extend("x-short" = "service"))]
+    pub struct VpcEndpoint {
+        /// An AWS service, such as `s3` or `ecr.api`. A plain text in place of the map means this field.
+        pub service: String,
+        /// The full name of a service, in place of `service`, such as `com.amazonaws.vpce.REGION.vpce-svc-…`.
+        pub service_name: Option<String>,
+        /// Default: `Gateway` for `s3` and `dynamodb`, and otherwise `Interface`.
+        #[serde(rename = "type")]
+        pub kind: Option<EndpointType>,
+        /// An endpoint policy, as JSON text. Default: full access.
+        pub policy: Option<String>,
+        /// Whether the service's usual DNS name leads to an interface endpoint. Default: true for AWS's services but `dynamodb`.
+        #[serde(rename = "privateDNS")]
+        pub private_dns: Option<bool>,
+        /// Names of subnets. Default: one in each zone for an interface, and for a gateway all that prov routes.
+        pub subnets: Vec<String>,
+        /// The ids of an interface's security groups, in place of one that lets in port 443 from the VPC.
+        pub security_groups: Vec<String>,
+        /// The key of its task.
+        #[serde(skip_deserializing)]
+        #[schemars(skip)]
+        pub name: String,
+        #[serde(skip_deserializing)]
+        #[schemars(skip)]
+        pub policy_document: serde_json::Value,
+    }
+
+    #[schemars(extend("x-short" = "bucket"))]
+    pub struct FlowLogs {
+        /// An S3 bucket that exists: its name, `s3://BUCKET/FOLDER` or its ARN. A plain text in place of the map means this field.
+        pub bucket: Option<String>,
+        /// The name of a CloudWatch log group, in place of `bucket`.
+        pub log_group: Option<String>,
+        /// The ARN of the IAM role that writes to `logGroup`.
+        pub role: Option<String>,
+        /// Which traffic is logged. Default: `All`.
+        pub traffic_type: Option<TrafficType>,
+        /// The fields of a record, as in `${srcaddr} ${dstaddr}`. Default: those of AWS's version 2.
+        pub format: Option<String>,
+        /// How long one record may cover. On AWS, `1m` or the default, `10m`.
+        pub interval: Option<String>,
+    }
+
+    #[schemars(extend("x-short" = "id"))]
+    pub struct TransitGateway {
+        /// `tgw-…`. A plain text in place of the map means this field.
+        pub id: String,
+        /// Names of subnets, at most one in each zone. Default: one in each zone.
+        pub subnets: Vec<String>,
+        /// Whether other attached VPCs resolve this one's public DNS names to private addresses. Default: true.
+        pub dns_support: Option<bool>,
+        /// Keeps both directions of a connection in one zone, for a firewall in this VPC.
+        pub appliance_mode: bool,
+    }
+
+    pub struct DhcpOptions {
+        /// What completes a short host name. Default: AWS's own for the region.
+        pub domain_name: Option<String>,
+        /// Up to four IP addresses of each version. Default: `AmazonProvidedDNS`.
+        pub domain_name_servers: Vec<String>,
+        /// Up to four IP addresses of each version.
+        pub ntp_servers: Vec<String>,
+    }
+}
+
+choices! {
+    pub enum EndpointType { Gateway, #[default] Interface }
+
+    pub enum TrafficType { #[default] All, Accept, Reject }
+}
