@@ -25,6 +25,9 @@ pub const FOREIGN: &str = "x-only-on";
 /// In a section's schema: the field that a plain text in place of the section stands for.
 pub const SHORT: &str = "x-short";
 
+/// In a text field's schema: it holds a JSON document, which may be written as a map too.
+pub const DOCUMENT: &str = "x-document";
+
 pub fn schema_of<T: JsonSchema>() -> Json {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
     settings.into_generator().into_root_schema_for::<T>().to_value()
@@ -90,6 +93,9 @@ impl Decoder<'_> {
                 return Some(serde_json::json!({name: text.as_str()}));
             }
             ("array", Data::List(items)) => return Some(self.list(items, &schema["items"], path)),
+            ("string", Data::Map(_)) if schema[DOCUMENT] == true => {
+                return Some(verbatim::to_json(node).to_string().into());
+            }
             ("string", Data::Scalar { text, .. }) if schema["enum"].is_array() => {
                 return self.choice(node, text, schema, path);
             }

@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::base::PATCH;
 use super::base::paths::FILES_ONLY;
-use super::decode::{METADATA, SHORT, schema_of};
+use super::decode::{DOCUMENT, METADATA, SHORT, schema_of};
 use super::manifest::API_VERSION;
 use super::{ClusterSpec, GroupSpec, ManifestKind, SshCredentialSpec, kops};
 
@@ -77,6 +77,9 @@ fn loosen(schema: &mut Json) {
     }
     let declared = schema.get("type").and_then(|sort| sort.as_str().or(sort[0].as_str())).map(str::to_owned);
     match declared.as_deref() {
+        Some("string") if schema.contains_key(DOCUMENT) => {
+            _ = schema.insert("type".into(), json!(["string", "object", "null"]))
+        }
         Some("string") => _ = schema.insert("type".into(), json!(["string", "number", "boolean", "null"])),
         Some("object") if schema.contains_key(SHORT) => {
             _ = schema.insert("type".into(), json!(["object", "string", "null"]))

@@ -13,7 +13,8 @@ sections! {
         /// Default: `Gateway` for `s3` and `dynamodb`, and otherwise `Interface`.
         #[serde(rename = "type")]
         pub kind: Option<EndpointType>,
-        /// An endpoint policy, as JSON text. Default: full access.
+        /// An endpoint policy, as JSON text or a map. Default: full access.
+        #[schemars(extend("x-document" = true))]
         pub policy: Option<String>,
         /// Whether the service's usual DNS name leads to an interface endpoint. Default: true for AWS's services but `dynamodb`.
         #[serde(rename = "privateDNS")]

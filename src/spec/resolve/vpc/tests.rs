@@ -31,6 +31,15 @@ fn endpoints_get_a_type_subnets_and_private_dns_by_their_service() {
 }
 
 #[test]
+fn a_policy_is_the_same_as_text_and_as_a_map() {
+    let document = r#"{"Statement": [{"Action": "s3:Get*"}], "Version": "2012-10-17"}"#;
+    for form in [document.to_owned(), format!("'{document}'")] {
+        let endpoints = resolved(&format!("vpcEndpoints: [{{service: s3, policy: {form}}}]")).vpc_endpoints;
+        assert_eq!(endpoints[0].policy_document, document.parse::<serde_json::Value>().unwrap());
+    }
+}
+
+#[test]
 fn every_way_to_write_a_bucket_is_the_same_flow_log() {
     let expected = resolved("flowLogs: {bucket: logs/vpc/, interval: 600, trafficType: ALL}").flow_logs;
     assert_eq!(expected.as_ref().unwrap().bucket.as_deref(), Some("logs/vpc/"));
