@@ -33,8 +33,8 @@ class Pages:
             is_list = request.service == "route53" or "list-type" in request.form or "versions" in request.form
             request.rewrite(**{REST_PAGE_SIZES[request.service]: str(self.size)} if is_list else {})
         rules = self.size and not (request.is_rest or request.is_json) and paging(request.service, request.action)
-        # What is asked for by id comes whole.
-        if not rules or any(re.search(r"Id(\.\d+)?$", name) for name in request.form):
+        # What is asked for by id, or by a service's name, comes whole.
+        if not rules or any(re.search(r"(Id|^ServiceName)(\.\d+)?$", name) for name in request.form):
             return fetch()
         whole = self.remainders.get(request.form.get(rules["input_token"], "")) or fetch()
         return self._first_page(request, rules, whole, dice) if whole.status == 200 else whole
