@@ -1,6 +1,6 @@
 //! How a command ends.
 
-use crate::diag::{Diagnostic, Diagnostics};
+use crate::diag::Diagnostics;
 use crate::ops::Failure;
 
 /// How a command that did its work ends.
@@ -14,9 +14,5 @@ pub type Ending = Result<Success, Failure>;
 
 /// What a document lists as the errors of a command that has come to this.
 pub fn errors<T>(result: &Result<T, Failure>) -> Diagnostics {
-    match result {
-        Ok(_) => Diagnostics::default(),
-        Err(Failure::Error(errors) | Failure::Lifecycle(errors) | Failure::Locked(errors)) => errors.clone(),
-        Err(Failure::Interrupted) => Diagnostic::error("interrupted").into(),
-    }
+    result.as_ref().err().map(Failure::errors).unwrap_or_default()
 }

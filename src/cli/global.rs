@@ -127,7 +127,7 @@ impl Global {
     }
 
     /// The default folder, if `KOPS_STATE_STORE` is the only setting for the store and the folder still holds something.
-    async fn store_beside_kops(&self) -> Result<Option<Store>, Diagnostics> {
+    pub async fn store_beside_kops(&self) -> Result<Option<Store>, Diagnostics> {
         if self.named_store().is_some() || variable(KOPS_STORE).is_none() {
             return Ok(None);
         }
@@ -138,7 +138,7 @@ impl Global {
     }
 
     /// The store that the settings name, whatever the default folder holds.
-    async fn configured_store(&self) -> Result<Store, Diagnostics> {
+    pub async fn configured_store(&self) -> Result<Store, Diagnostics> {
         self.open(self.named_store().or_else(|| kops_variable(KOPS_STORE)).as_deref()).await
     }
 

@@ -5,13 +5,15 @@ mod entry;
 mod tasks;
 
 pub use entry::{Entry, Keypair, Sort};
-pub use tasks::{KeyTasks, SERVICE, schemas};
+pub use tasks::{KeyTasks, SERVICE, expiry, schemas};
 
 use crate::diag::Diagnostic;
 use crate::store::{KEYS, Store, StoreError};
 
 /// The authority that the API server and its clients trust.
 pub const KUBERNETES_CA: &str = "kubernetes-ca";
+/// Nothing checks the dates of the certificate that holds the service accounts' public key.
+pub const NEVER_EXPIRES: &str = "service-account";
 
 /// Keysets and secrets that a command is going to store, by sort and name. Its plans take them to be stored already.
 pub type PendingKeys = std::collections::BTreeMap<(Sort, String), Entry>;

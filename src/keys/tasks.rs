@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use time::OffsetDateTime;
 
-use super::{Entry, KeyStore, PendingKeys, Sort, certificate, check_name, random_hex};
+use super::{Entry, KeyStore, NEVER_EXPIRES, PendingKeys, Sort, certificate, check_name, random_hex};
 use crate::diag::Diagnostic;
 use crate::resource::{
     Cloud, Fault, Fields, Found, Mark, Marking, Outcome, Owner, Ownership, Phase, Query, Record, Schema, Status, Write,
@@ -61,6 +61,15 @@ pub fn schemas() -> [Schema; 2] {
         Schema { kops_types: &["Keypair"], ..schema(KEYSET, Keyset::fields()) },
         Schema { kops_types: &["Secret"], ..schema("keys.secret", Secret::fields()) },
     ]
+}
+
+/// If the resource is a keyset whose dates matter: when the CA that signs for it expires.
+pub fn expiry(found: &Found) -> Option<OffsetDateTime> {
+    if found.schema.kind != KEYSET || found.id() == NEVER_EXPIRES {
+        return None;
+    }
+    let primary = field(&found.values, "certificate").as_str()?;
+    Some(certificate::inspect(primary).ok()?.expires)
 }
 
 pub struct KeyTasks<'a> {

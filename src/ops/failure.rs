@@ -13,6 +13,16 @@ pub enum Failure {
     Interrupted,
 }
 
+impl Failure {
+    /// What a document lists for it.
+    pub fn errors(&self) -> Diagnostics {
+        match self {
+            Self::Error(errors) | Self::Lifecycle(errors) | Self::Locked(errors) => errors.clone(),
+            Self::Interrupted => Diagnostic::error("interrupted").into(),
+        }
+    }
+}
+
 impl From<Diagnostics> for Failure {
     fn from(diagnostics: Diagnostics) -> Self {
         Self::Error(diagnostics)

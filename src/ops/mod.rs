@@ -25,6 +25,7 @@ pub mod rollout;
 pub mod run;
 pub mod saved_plan;
 mod sources;
+pub mod status;
 mod store;
 pub mod takeover;
 pub mod terraform;

@@ -1,11 +1,10 @@
 //! How a run is asked for.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use super::identity::Identity;
@@ -86,18 +85,26 @@ pub struct Customization {
 }
 
 type Address = (Site, Option<String>);
+type Slot = Arc<OnceCell<Arc<dyn Connection>>>;
 
-/// Keeps clients, with their sockets and credentials, for the runs of one process.
+/// Keeps clients, with their sockets and credentials, for the runs of one process. Runs that ask for the same ones at
+/// the same time get the same, so a role is assumed once.
 #[derive(Clone, Default)]
-pub struct Connections(Rc<RefCell<BTreeMap<Address, Arc<dyn Connection>>>>);
+pub struct Connections(Arc<Mutex<BTreeMap<Address, Slot>>>);
 
 impl Connections {
     pub(super) async fn get(&self, site: &Site, role: Option<&str>) -> Result<Arc<dyn Connection>, Diagnostic> {
         let address = (site.clone(), role.map(str::to_owned));
-        if let Some(known) = self.0.borrow().get(&address) {
-            return Ok(known.clone());
-        }
-        let new = cloud::platform(&site.cloud)?.connect(site, role).await?;
-        Ok(self.0.borrow_mut().entry(address).or_insert(new).clone())
+        let slot = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(address).or_default().clone();
+        let connect = async || cloud::platform(&site.cloud)?.connect(site, role).await;
+        slot.get_or_try_init(connect).await.cloned()
+    }
+
+    /// Drops the clients that no run holds or waits for, and with them their idle sockets.
+    pub(super) fn close_unused(&self) {
+        let is_used = |slot: &Slot| {
+            Arc::strong_count(slot) > 1 || slot.get().is_some_and(|connection| Arc::strong_count(connection) > 1)
+        };
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).retain(|_, slot| is_used(slot));
     }
 }

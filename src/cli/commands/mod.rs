@@ -30,6 +30,7 @@ mod rolling_update;
 mod secrets;
 mod shell;
 mod stacks;
+mod status;
 mod toolbox;
 mod update;
 mod upgrade;
@@ -60,6 +61,8 @@ pub enum Command {
     Edit(edit::Edit),
     /// Show what is stored
     Get(get::Get),
+    /// Show how every cluster and stack stands: pending changes, drift, machines, locks and certificates
+    Status(status::Status),
     /// Preview changes to the cloud, or apply them with --yes
     #[command(subcommand)]
     Update(update::Update),
@@ -132,6 +135,7 @@ impl Command {
             Self::Migrate(command) => Box::pin(command.run(global)).await,
             Self::Edit(command) => command.run(global).await,
             Self::Get(command) => command.run(global).await,
+            Self::Status(command) => command.run(global).await,
             Self::Update(command) => command.run(global).await,
             Self::Delete(command) => command.run(global).await,
             Self::RollingUpdate(command) => command.run(global).await,

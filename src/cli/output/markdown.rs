@@ -20,7 +20,7 @@ fn backticks(text: &str, least: usize) -> String {
     "`".repeat(least.max(longest + 1))
 }
 
-fn code(text: &str) -> String {
+pub(super) fn code(text: &str) -> String {
     let text = text.replace(char::is_control, " ");
     let (ticks, gap) = (backticks(&text, 1), if text.contains('`') || text.is_empty() { " " } else { "" });
     format!("{ticks}{gap}{text}{gap}{ticks}")
@@ -37,7 +37,7 @@ fn list(heading: &str, items: impl Iterator<Item = String>) -> String {
 }
 
 /// A list that is cut where it is long.
-fn short_list(heading: &str, texts: Vec<String>) -> String {
+pub(super) fn short_list(heading: &str, texts: Vec<String>) -> String {
     let more = texts.len().saturating_sub(LIST_LIMIT);
     let item = |text: &String| {
         let end = text.floor_char_boundary(SPAN_LIMIT);

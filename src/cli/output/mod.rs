@@ -19,6 +19,7 @@ mod progress;
 mod report;
 pub mod rollout;
 mod statements;
+pub mod status;
 pub mod step_summary;
 pub mod survey;
 mod tally;

@@ -9,11 +9,10 @@ use crate::cli::environment::variable;
 use crate::diag::Diagnostic;
 
 /// A step's summary may be one MiB long.
-const SUMMARY_LIMIT: usize = 500_000;
+pub(super) const SUMMARY_LIMIT: usize = 500_000;
 /// As many as GitHub shows for one step.
 const RISKS_SHOWN: usize = 10;
 
-/// A summary that cannot be written is no reason to fail a run.
 pub fn summarize(report: &Report<'_>) {
     if !is_active() {
         return;
@@ -22,9 +21,14 @@ pub fn summarize(report: &Report<'_>) {
         let title = format!("{}: {}", concern.risk.danger.title(), concern.subject);
         print(&command("warning", &[("title", title)], &concern.risk.detail));
     }
+    append(&markdown::document(report, SUMMARY_LIMIT));
+}
+
+/// A summary that cannot be written is no reason to fail a run.
+pub(super) fn append(markdown: &str) {
     let Some(path) = variable("GITHUB_STEP_SUMMARY") else { return };
     let file = std::fs::OpenOptions::new().append(true).create(true).open(&path);
-    if let Err(error) = file.and_then(|mut file| writeln!(file, "{}", markdown::document(report, SUMMARY_LIMIT))) {
+    if let Err(error) = file.and_then(|mut file| writeln!(file, "{markdown}")) {
         console::diagnostics(&Diagnostic::warning(format!("cannot write the step summary to {path}: {error}")).into());
     }
 }

@@ -117,6 +117,16 @@ pub struct ClusterCloud {
 }
 
 impl ClusterCloud {
+    /// The caller sees to it that the connection is to the record's account.
+    pub fn new(connection: Arc<dyn Connection>, record: &ClusterRecord, role: Option<&str>) -> Self {
+        let home = Home {
+            account: record.account().unwrap_or_default().to_owned(),
+            state_folder: output(record, "stateFolder").unwrap_or_default().to_owned(),
+            may_have_kops_machines: record.open_takeover().is_some(),
+        };
+        Self { connection, home, role: role.map(str::to_owned) }
+    }
+
     pub fn fleet(&self, owner: Owner) -> Box<dyn Fleet + '_> {
         let mut fleet = self.connection.fleet(owner);
         fleet.set_home(&self.home);
@@ -138,11 +148,7 @@ pub async fn connect(record: &ClusterRecord, role: Option<&str>) -> Result<Clust
     site.region = record.region().map_or(site.region, str::to_owned);
     let cloud = cloud::platform(&site.cloud)?.connect(&site, role).await?;
     match cloud.account().await.map_err(|fault| Diagnostic::error(fault.message))? {
-        account if Some(account.as_str()) == record.account() => {
-            let state_folder = output(record, "stateFolder").unwrap_or_default().to_owned();
-            let home = Home { account, state_folder, may_have_kops_machines: record.open_takeover().is_some() };
-            Ok(ClusterCloud { connection: cloud, home, role: role.map(str::to_owned) })
-        }
+        account if Some(account.as_str()) == record.account() => Ok(ClusterCloud::new(cloud, record, role)),
         account => {
             Err(Diagnostic::error(format!("the credentials are for the account {account}, which is not the cluster's"))
                 .into())

@@ -7,7 +7,7 @@ use super::snapshots::{self, Snapshots};
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::diagnosis::age::{self, DAY, MINUTE};
 use crate::k8s::health::LastSnapshot;
-use crate::keys::{KeyStore, Sort, certificate};
+use crate::keys::{KeyStore, NEVER_EXPIRES, Sort, certificate};
 use crate::record::ClusterRecord;
 use crate::resource::{Fault, Outcome};
 use crate::roll::{Inquiry, Source, Suspect};
@@ -16,8 +16,6 @@ use crate::store::Store;
 
 /// A rotation takes three rolls of every machine, and someone's time between them.
 const CA_WARNING: u64 = 180 * DAY;
-/// Nothing checks the dates of the certificate that holds the service accounts' public key.
-const NEVER_EXPIRES: &str = "service-account";
 /// The time that a machine takes to boot, or a snapshot to be stored.
 const SNAPSHOT_GRACE: u64 = 10 * MINUTE;
 

@@ -13,7 +13,7 @@ use crate::ops::failure::Failure;
 use crate::ops::identity::Identity;
 use crate::record::{ClusterRecord, UnfinishedRoll};
 use crate::roll::{self, Pool, Target};
-use crate::spec::{GroupRole, GroupSpec, Strategy};
+use crate::spec::{GroupRole, GroupSpec, Spec, Strategy};
 
 /// With nothing chosen, it is every machine that is out of date.
 #[derive(Debug, Clone, Default)]
@@ -85,6 +85,18 @@ impl Survey {
         }
         let cloud = access::connect(&record, access::role(&record, identity, writes).as_deref()).await?;
         let runner = Runner::new(Timing::default(), interrupt.clone());
+        Self::read(record, &spec, selection, cloud, runner).await
+    }
+
+    /// The same, for a caller that has the record's spec and a connection already.
+    pub async fn read(
+        record: ClusterRecord,
+        spec: &Spec,
+        selection: Selection,
+        cloud: ClusterCloud,
+        runner: Runner,
+    ) -> Result<Self, Failure> {
+        let groups = &spec.groups;
         let mut pools =
             runner.retry_past_lag("machines", async || cloud.fleet(record.owner()).pools().await, drop).await?;
         outdated::name_settings(&*cloud, record.owner(), &mut pools).await;
@@ -111,7 +123,7 @@ impl Survey {
         let (slot_names, slots) =
             (slots().map(|group| group.name.clone()).collect(), slots().filter_map(pool_of).collect());
         let machines = pools.iter().flat_map(Pool::living).map(|machine| machine.id.clone()).collect();
-        let mut left_to_karpenter = karpenter::targets(&*cloud, &record, &spec, &runner).await?;
+        let mut left_to_karpenter = karpenter::targets(&*cloud, &record, spec, &runner).await?;
         left_to_karpenter.retain(|target| selection.takes(&target.spec));
         Ok(Self { record, targets, left_to_karpenter, slots, slot_names, selection, machines, cloud, runner })
     }

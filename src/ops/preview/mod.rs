@@ -18,8 +18,15 @@ pub use groups::{GroupChange, is_boot_file};
 
 use super::run::Run;
 use crate::describe::Sensitive;
-use crate::plan::{Action, Step};
+use crate::plan::{Action, Plan, Step};
 use crate::value::Value;
+
+/// The run's plan with the causes that its preview gives, for a caller that needs no more of the preview.
+pub(super) async fn plan_with_causes(run: &Run<'_>) -> Plan {
+    let mut plan = run.plan().clone();
+    Applied::load(run).await.explain_causes(run, &mut plan);
+    plan
+}
 
 impl Preview {
     pub async fn of(run: &Run<'_>) -> Self {
