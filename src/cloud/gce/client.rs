@@ -1,7 +1,7 @@
 //! Google's REST APIs: the credentials, and one call at a time. A write is sent once.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use google_cloud_auth::credentials::{Builder, CacheableResource, Credentials, impersonated};
@@ -120,6 +120,17 @@ pub async fn repeating<T, F: Future<Output = Outcome<T>>>(sends: u32, attempt: i
     attempt().await
 }
 
+/// It holds no credentials, so all projects share it, with its sockets and the root certificates that it has loaded.
+static HTTP: LazyLock<Outcome<reqwest::Client>> = LazyLock::new(|| {
+    reqwest::Client::builder()
+        .user_agent(concat!("prov/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(READ_TIMEOUT)
+        .build()
+        .map_err(|error| Fault::fatal(format!("cannot set up HTTPS: {}", fault::causes(&error))))
+});
+
 pub struct Gce {
     pub project: String,
     pub region: String,
@@ -137,13 +148,7 @@ pub struct Gce {
 
 impl Gce {
     pub fn new(project: &str, region: &str, role: Option<&str>) -> Outcome<Self> {
-        let http = reqwest::Client::builder()
-            .user_agent(concat!("prov/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(READ_TIMEOUT)
-            .build()
-            .map_err(|error| Fault::fatal(format!("cannot set up HTTPS: {}", fault::causes(&error))))?;
+        let http = HTTP.clone()?;
         if let Some(role) = role.filter(|role| !role.ends_with(".gserviceaccount.com")) {
             return Err(Fault::fatal(format!(
                 "on Google Cloud, a role is a service account's email address, not `{role}`"

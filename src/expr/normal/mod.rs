@@ -10,8 +10,25 @@ mod python;
 mod python_tokens;
 mod shell;
 
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+/// More than the agent has modules on all clouds. It bounds the memory of a controller whose overlays keep changing.
+const REMEMBERED: usize = 256;
+
+/// Every cluster ships the same agent, so a process that works on many remembers the forms that it has made.
 pub fn python(source: &str) -> String {
-    python::normal_form(source).map_or_else(|| source.to_owned(), |code| with_interpreter_of(source, code))
+    static FORMS: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
+    let mut forms = FORMS.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(form) = forms.get(source) {
+        return form.clone();
+    }
+    if forms.len() == REMEMBERED {
+        forms.clear();
+    }
+    let form = python::normal_form(source).map_or_else(|| source.to_owned(), |code| with_interpreter_of(source, code));
+    forms.insert(source.to_owned(), form.clone());
+    form
 }
 
 pub fn shell(source: &str) -> String {

@@ -1,6 +1,7 @@
 //! A cluster's manifests, resolved and put beside their models.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use serde_json::json;
 
@@ -9,7 +10,7 @@ use super::features;
 use super::settings::Settings;
 use crate::cloud::{self, Platform};
 use crate::diag::Diagnostics;
-use crate::model::{ModelFiles, Models, read_overlay};
+use crate::model::{ModelFiles, Models, Overlay, read_overlay};
 use crate::names::sha256;
 use crate::ops::options::Customization;
 use crate::ops::sources;
@@ -27,10 +28,27 @@ pub(super) struct Blueprint {
     pub settings: Settings,
     pub platform: &'static dyn Platform,
     pub catalog: Catalog,
-    pub models: Models,
+    pub models: Arc<Models>,
     pub inputs: Map,
     pub lifecycles: BTreeMap<String, Lifecycle>,
     pub digest: String,
+}
+
+/// Most clusters have no overlay, and a process parses the models of all those once.
+fn models_of(platform: &dyn Platform, overlays: &[Overlay]) -> Result<Arc<Models>, Diagnostics> {
+    static BUILT_IN: Mutex<BTreeMap<&str, Arc<Models>>> = Mutex::new(BTreeMap::new());
+    let parse = || Models::parse(ModelFiles::new(platform.name(), overlays), &catalog(&[platform])).map(Arc::new);
+    if !overlays.is_empty() {
+        return parse();
+    }
+    // The lock is held while they are parsed, so that threads which start together do not each do it.
+    let mut built_in = BUILT_IN.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(models) = built_in.get(platform.name()) {
+        return Ok(models.clone());
+    }
+    let models = parse()?;
+    built_in.insert(platform.name(), models.clone());
+    Ok(models)
 }
 
 /// Takes the command's overlays and flags into the intent. Returns the models, and the state of each feature flag.
@@ -38,11 +56,11 @@ pub(super) fn customize(
     intent: &mut Intent,
     customization: &Customization,
     platform: &dyn Platform,
-) -> Result<(Models, Value), Diagnostics> {
+) -> Result<(Arc<Models>, Value), Diagnostics> {
     if let Some(folders) = &customization.overlays {
         intent.overlays = folders.iter().map(|folder| read_overlay(folder)).collect::<Result<_, _>>()?;
     }
-    let models = Models::parse(ModelFiles::new(platform.name(), &intent.overlays), &catalog(&[platform]))?;
+    let models = models_of(platform, &intent.overlays)?;
     let features = features::resolve(&models, &mut intent.feature_flags, &customization.feature_flags)?;
     Ok((models, features))
 }

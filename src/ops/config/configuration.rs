@@ -43,7 +43,7 @@ pub struct Configuration {
     /// The specs of the groups that have a `containerd` section, and so may choose releases of their own.
     runtime_choices: Vec<Node>,
     name: String,
-    models: Models,
+    models: Arc<Models>,
     inputs: Map,
 }
 

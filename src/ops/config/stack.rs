@@ -106,7 +106,7 @@ pub(super) fn blueprint(
     check_bound_parameters(manifest, problems);
     let (root, lifecycles) = model(manifest, problems);
     problems.check()?;
-    let models = Models::of_document(&root, &catalog)?;
+    let models = Arc::new(Models::of_document(&root, &catalog)?);
     let stack = serde_json::json!({"name": manifest.name, "region": spec.region, "project": spec.project});
     let parameters = section(manifest, "parameters").map_or(Map::new().into(), Node::to_value);
     let inputs: Map = [("stack".into(), stack.into()), ("parameters".into(), parameters)].into();
