@@ -66,7 +66,8 @@ impl<'a> Runner<'a> {
             let mut shell = self.world.program("bash");
             shell.args(["-eo", "pipefail", "-c", &text(&step["run"])]).env("GITHUB_OUTPUT", "output");
             shell.env("GITHUB_ACTIONS", "true").env("GITHUB_STEP_SUMMARY", format!("{name}.md"));
-            for variables in [&self.workflow["env"], &job["env"], &step["env"]].into_iter().filter_map(Json::as_object) {
+            for variables in [&self.workflow["env"], &job["env"], &step["env"]].into_iter().filter_map(Json::as_object)
+            {
                 shell.envs(variables.iter().map(|(name, value)| (name, self.filled(value))));
             }
             self.world.write("output", "");
@@ -94,7 +95,8 @@ fn shell(world: &World, script: &str) -> String {
 fn pull_request<'a>(world: &'a World, script: &str) -> Runner<'a> {
     let mut runner = Runner::new(world, "preview", "pull_request");
     runner.set("github.event.pull_request.base.sha", &shell(world, "git rev-parse HEAD"));
-    let head = shell(world, &format!("rm -rf plans; {script}; git add fleet; git commit -qm change; git rev-parse HEAD"));
+    let head =
+        shell(world, &format!("rm -rf plans; {script}; git add fleet; git commit -qm change; git rev-parse HEAD"));
     runner.set("github.event.pull_request.head.sha", &head);
     runner.job("affected").exits(0);
     runner

@@ -36,7 +36,10 @@ fn disturb(world: &World) {
     world.aws("ec2.modify_vpc_attribute", json!({"VpcId": vpc["VpcId"], "EnableDnsHostnames": {"Value": false}}));
     let policy = json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "*", "Resource": "*"}]});
     let role = format!("nodes.{NAME}");
-    world.aws("iam.put_role_policy", json!({"RoleName": role, "PolicyName": "extra", "PolicyDocument": policy.to_string()}));
+    world.aws(
+        "iam.put_role_policy",
+        json!({"RoleName": role, "PolicyName": "extra", "PolicyDocument": policy.to_string()}),
+    );
     world.write(&format!("state/prov/locks/{NAME}.json"), r#"{"holder": "a|b", "since": "noon"}"#);
 }
 
@@ -72,7 +75,10 @@ fn one_report_covers_both_clouds_agrees_with_the_previews_and_outlives_what_cann
     assert_eq!(found["tasks"].as_array().unwrap().iter().filter(|task| task["cause"] == "manifest").count(), 1);
     assert_eq!([&found["drift"], &found["outdatedMachines"], &found["revision"]["number"]], [1, 1, 2]);
     assert_eq!([&found["kubernetesVersion"], &found["lock"]], ["1.34.10", "a|b since noon"]);
-    prov(&format!("status {NAME} -o markdown")).exits(0).says("| 2 (network 1, cluster 1) | 1 | 1 | 1 |").says("drifted: vpc");
+    prov(&format!("status {NAME} -o markdown"))
+        .exits(0)
+        .says("| 2 (network 1, cluster 1) | 1 | 1 | 1 |")
+        .says("drifted: vpc");
     prov(&format!("status {NAME} --lifecycle-overrides VPC=ExistsAndValidates")).exits(3).says("blocked");
 
     // The network team may read neither the keys nor the machines.

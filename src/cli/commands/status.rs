@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Args;
 
 use crate::cli::ending::{Ending, Success};
-use crate::cli::flags::{Files, Scope, parse_duration};
+use crate::cli::flags::{Scope, parse_duration};
 use crate::cli::global::Global;
 use crate::cli::output::{self, status::Format};
 use crate::diag::{Diagnostic, Diagnostics, suggest};
@@ -113,8 +113,9 @@ impl Status {
         if self.folders.is_empty() {
             return Ok(None);
         }
-        let files = Files { files: self.folders.clone(), allow_unsupported: self.allow_unsupported };
-        Ok(Some(files.read(None)?.into_iter().map(|(name, manifests)| (name, Ok(manifests))).collect()))
+        let fleet = ops::read_fleet(&self.folders, self.allow_unsupported)?;
+        output::diagnostics(&fleet.warnings);
+        Ok(Some(fleet.members.into_iter().map(|member| (member.name, member.manifests)).collect()))
     }
 
     /// Keeps those that the command line names, if it names any. `place` is where they were all found.
