@@ -17,8 +17,6 @@ from typing import NamedTuple
 from recording import Recording, record
 from replay import BUCKET, Replay, environment
 
-RUNS = 7
-
 
 class Sample(NamedTuple):
     seconds: float
@@ -53,7 +51,7 @@ def sample(prov: str, store: str, home: str, cloud: Replay, size: int) -> Sample
     return measured
 
 
-def measure(prov: str, fleet: list[Recording]) -> dict[str, Sample]:
+def measure(prov: str, fleet: list[Recording], runs: int) -> dict[str, Sample]:
     """The medians, for each sort of state store."""
     files = {path: content for cluster in fleet for path, content in cluster.files.items()}
     cloud = Replay({call: answer for cluster in fleet for call, answer in cluster.answers.items()}, files)
@@ -63,7 +61,7 @@ def measure(prov: str, fleet: list[Recording]) -> dict[str, Sample]:
             Path(home, path).parent.mkdir(parents=True, exist_ok=True)
             Path(home, path).write_bytes(content)
         for title, store in {"S3": f"s3://{BUCKET}", "Folder": home}.items():
-            samples = [sample(prov, store, home, cloud, len(fleet)) for _ in range(RUNS)]
+            samples = [sample(prov, store, home, cloud, len(fleet)) for _ in range(runs)]
             medians[title] = Sample(*map(statistics.median, zip(*samples, strict=True)))
     return medians
 
@@ -72,6 +70,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prov", type=os.path.abspath, help="the binary")
     parser.add_argument("sizes", type=int, nargs="*", default=[1, 12, 120], help="the numbers of clusters")
+    parser.add_argument("--runs", type=int, default=5, help="how many runs a median is taken of")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the recordings for the next run")
     arguments = parser.parse_args()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -84,7 +83,7 @@ def main() -> None:
     print("| Clusters | State store | Time | Against the first | Processor time | Calls |\n|--:|---|--:|--:|--:|--:|")
     first: dict[str, Sample] = {}
     for size in arguments.sizes:
-        for store, median in measure(arguments.prov, fleet[:size]).items():
+        for store, median in measure(arguments.prov, fleet[:size], arguments.runs).items():
             ratio = median.seconds / first.setdefault(store, median).seconds
             cells = f"{median.seconds:.2f} s | {ratio:.1f} | {median.processor_seconds:.2f} s | {median.calls}"
             print(f"| {size} | {store} | {cells} |", flush=True)
