@@ -8,14 +8,14 @@ use crate::support::*;
 
 const CLUSTERS: [&str; 3] = ["dev.example.com", "prod.example.com", "staging.example.com"];
 
-/// Prints the clusters that have a VPC in an account. moto enters the account of any role that is assumed.
-const VISIT_ACCOUNT: &str = r#"
+/// Makes one boto3 call in an account, and prints its answer. moto enters the account of any role that is assumed.
+const CALL_IN_ACCOUNT: &str = r#"
 import json, sys, boto3
-role = f"arn:aws:iam::{sys.argv[1]}:role/visitor"
+account, service, method, parameters = sys.argv[1:]
+role = f"arn:aws:iam::{account}:role/visitor"
 login = boto3.client("sts", "us-east-1").assume_role(RoleArn=role, RoleSessionName="test")["Credentials"]
 session = boto3.Session(login["AccessKeyId"], login["SecretAccessKey"], login["SessionToken"], "us-east-1")
-tags = [tag for vpc in session.client("ec2").describe_vpcs()["Vpcs"] for tag in vpc.get("Tags", [])]
-print(json.dumps(sorted(tag["Value"] for tag in tags if tag["Key"] == "KubernetesCluster")))
+print(json.dumps(getattr(session.client(service), method)(**json.loads(parameters)), default=str))
 "#;
 
 /// The values of the expressions that the workflows use.
@@ -136,21 +136,31 @@ fn promote(world: &World, event: &str) -> Vec<String> {
     applied
 }
 
-fn clusters_in(world: &World, account: &str) -> Json {
-    world.run(world.program(repository(".venv/bin/python")).args(["-c", VISIT_ACCOUNT, account])).exits(0).json()
+fn call_in(world: &World, account: &str, service: &str, method: &str, parameters: Json) -> Json {
+    let arguments = ["-c", CALL_IN_ACCOUNT, account, service, method, &parameters.to_string()];
+    world.run(world.program(repository(".venv/bin/python")).args(arguments)).exits(0).json()
+}
+
+/// Those that have a VPC in the account.
+fn clusters_in(world: &World, account: &str) -> Vec<String> {
+    let vpcs = items(&call_in(world, account, "ec2", "describe_vpcs", json!({}))["Vpcs"]);
+    let mut clusters: Vec<String> = vpcs.iter().filter_map(|vpc| tag(vpc, "KubernetesCluster")).collect();
+    clusters.sort();
+    clusters
 }
 
 #[test]
 fn a_fleet_is_built_changed_and_reported_on_in_two_accounts() {
     let world = World::new();
     world.aws("s3.create_bucket", json!({"Bucket": "example-prov-state"}));
+    call_in(&world, "222222222222", "s3", "create_bucket", json!({"Bucket": "example-flow-logs"}));
     world.write(".gitconfig", "[user]\nname = test\nemail = test@example.com\n");
     let example = repository("examples/fleet");
     shell(&world, &format!("cp -r '{}' fleet; git init -q; git add fleet; git commit -qm start", example.display()));
 
     assert_eq!(promote(&world, "workflow_dispatch"), ["dev.example.com", "staging.example.com", "prod.example.com"]);
-    assert_eq!(clusters_in(&world, "111111111111"), json!(["dev.example.com", "staging.example.com"]));
-    assert_eq!(clusters_in(&world, "222222222222"), json!(["prod.example.com"]));
+    assert_eq!(clusters_in(&world, "111111111111"), ["dev.example.com", "staging.example.com"]);
+    assert_eq!(clusters_in(&world, "222222222222"), ["prod.example.com"]);
 
     let runner = pull_request(&world, "sed -i 's/maxSize: 2/maxSize: 3/' fleet/dev/cluster.yaml");
     assert_eq!(affected(&runner), ["dev.example.com"]);

@@ -131,7 +131,7 @@ fn folders_names_and_an_empty_store_choose_the_rows() {
     let named = |name: &str| Manifest { name: name.into(), ..Manifest::public() };
     world.write("fleet/a/cluster.yaml", &named("a.example.com").yaml());
     world.write("fleet/b/cluster.yaml", &named("b.example.com").yaml().replace("maxSize", "maxSise"));
-    world.write("fleet/c/cluster.yaml", "kind: [");
+    world.write("fleet/c/cluster.yaml", "apiVersion: kops.k8s.io/v1alpha2\nkind: [");
     let mut narrowed = world.command("status -f fleet -o json");
     narrowed.env("PROV_CLUSTER_NAME", "a.example.com").env("KOPS_CLUSTER_NAME", "a.example.com");
     let ran = world.run(&mut narrowed).exits(1).writes_nothing();
