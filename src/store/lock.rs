@@ -127,6 +127,12 @@ impl Store {
         }
     }
 
+    /// Who holds the lock, for a caller that loads the record too, and learns from that if the store has moved.
+    pub async fn lock_holder(&self, cluster: &str) -> Result<Option<String>, Diagnostic> {
+        let found = self.get(&lock_key(cluster)?).await?;
+        Ok(found.map(|(content, _)| Claim::describe(&content)))
+    }
+
     /// Who holds the lock, if anyone does. With `free`, it is removed.
     pub async fn inspect_lock(&self, cluster: &str, free: bool) -> Result<Option<String>, Diagnostic> {
         let key = lock_key(cluster)?;

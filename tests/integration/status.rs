@@ -146,6 +146,7 @@ fn folders_names_and_an_empty_store_choose_the_rows() {
     world.run(&mut in_a_job).exits(2).says("a.example.com  new").never_says("b.example.com");
     assert!(world.read("summary.md").contains("| `a.example.com` | new |"));
     world.prov("status -f fleet a.example.co").exits(1).says("did you mean `a.example.com`?");
+    world.prov("status -f fleet c.example.com").exits(1).says("fleet/c/cluster.yaml:");
 
     world.write("fleet/again/cluster.yaml", &named("a.example.com").yaml());
     let ran = world.prov("status -f fleet").exits(1).says("fleet/a/cluster.yaml:").says("fleet/again/cluster.yaml:");

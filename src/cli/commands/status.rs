@@ -126,7 +126,13 @@ impl Status {
             let help = suggest(name, all.keys().map(String::as_str));
             problems.push(Diagnostic::error(format!("there is no {} in {place}", quoted(name))).help(help));
         }
-        problems.check()?;
+        if problems.errors() > 0 {
+            // The missing name may be in a file that cannot be read.
+            for errors in all.values().filter_map(|given| given.as_ref().err()) {
+                problems.append(errors.clone());
+            }
+            return Err(problems);
+        }
         if all.is_empty() {
             let message = format!("there is no cluster or stack in {place}");
             let help = "check --state or PROV_STATE_STORE";

@@ -52,7 +52,7 @@ fn timed_out(timeout: Duration) -> Diagnostic {
 async fn read(subject: &Subject, options: &RunOptions, standing: &mut Standing) -> Result<(), Failure> {
     let Subject { name, store, given } = subject;
     let given = given.as_ref().map_err(Diagnostics::clone)?;
-    let (draft, lock) = futures::join!(Draft::for_update(store, name, given), store.inspect_lock(name, false));
+    let (draft, lock) = futures::join!(Draft::for_update(store, name, given), store.lock_holder(name));
     standing.lock = lock.clone().unwrap_or_default();
     let draft = draft?;
     note_record(standing, &draft.record);
