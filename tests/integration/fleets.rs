@@ -77,6 +77,8 @@ fn changed_files_touch_the_clusters_that_read_them() {
     let prod = json!({"name": "prod.example.com", "kind": "cluster", "folder": "fleet/prod", "changed": ["fleet/prod/é.yaml"]});
     assert_eq!(piped.says("fleet/old/cluster.yaml is gone").json(), json!({"formatVersion": 1, "clusters": [prod]}));
 
+    std::os::unix::fs::symlink("../elsewhere", world.path("fleet/linked")).unwrap();
+    world.prov("toolbox affected -f fleet").exits(0).says("a cluster may be left out: fleet/linked is a link");
     std::fs::remove_dir_all(world.path("fleet/base/options")).unwrap();
     world.prov("toolbox affected -f fleet --changed README.md").exits(1).says("fleet/prod/cluster.yaml:7");
 }

@@ -76,6 +76,7 @@ pub fn read_fleet(inputs: &[String], lenient: bool) -> Result<Fleet, Diagnostics
     let mut members = Vec::new();
     let mut bases = Vec::new();
     for folder in &mut folders {
+        folder.warn_of_broken_links(&mut warnings);
         let own = without_bases(&folder.files, &layered, &mut Diagnostics::default());
         let is_base = |file: &Arc<ManifestFile>| !own.iter().any(|other| Arc::ptr_eq(file, other));
         bases.extend(folder.files.iter().filter(|file| is_base(file)).cloned());
@@ -131,7 +132,9 @@ fn members_in(
             members.push(Member { name, folder: file.folder().to_owned(), files, manifests, footprint });
         }
     }
-    if let (true, Err(errors)) = (members.is_empty(), sorted) {
+    if members.is_empty()
+        && let Err(errors) = sorted
+    {
         members.push(Member::unreadable(&folder.path, errors));
     }
     members

@@ -23,6 +23,15 @@ pub struct Folder {
 }
 
 impl Folder {
+    /// A link whose target is gone may have led to a cluster's folder.
+    pub fn warn_of_broken_links(&self, warnings: &mut Diagnostics) {
+        for entry in visible_entries(&self.path).filter(|entry| !yaml::has_yaml_name(entry)) {
+            if let Err(cause) = yaml::check_links(&entry) {
+                warnings.push(Diagnostic::warning(format!("a cluster may be left out: {cause}")));
+            }
+        }
+    }
+
     /// Whether it is meant to hold a cluster or a stack. A repository has other YAML too, such as its workflows.
     pub fn counts(&self, warnings: &mut Diagnostics) -> bool {
         let is_broken = |file: &Arc<ManifestFile>| file.manifests.is_err() && (self.is_selection || is_for_prov(file));
@@ -71,9 +80,12 @@ pub fn is_tree(folder: &Path) -> bool {
 }
 
 fn subfolders(folder: &Path) -> BTreeSet<PathBuf> {
+    visible_entries(folder).filter(|path| path.is_dir()).collect()
+}
+
+fn visible_entries(folder: &Path) -> impl Iterator<Item = PathBuf> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    visible.map(|entry| entry.path()).filter(|path| path.is_dir()).collect()
+    entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")).map(|entry| entry.path())
 }
 
 pub fn folders(inputs: &[String], reader: &mut Reader) -> Result<Vec<Folder>, Diagnostics> {

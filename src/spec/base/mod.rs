@@ -30,7 +30,7 @@ pub struct Bases {
     pub files: Vec<Arc<ManifestFile>>,
     /// Every file or folder that a `base` names, there or not.
     pub paths: Vec<PathBuf>,
-    /// Lowest first.
+    /// The manifests of each base, the lowest first.
     layers: Vec<Vec<Manifest>>,
     pub problems: Diagnostics,
 }
