@@ -36,6 +36,11 @@ fn the_example_is_three_clusters_and_renders_to_manifests_that_stand_alone() {
     world.write("fleet/common.yaml", &world.read("fleet/base/cluster.yaml"));
     edit(&world, "fleet/staging/cluster.yaml", "../base", "[../common.yaml, ../base/groups.yaml]");
     assert_eq!(world.prov("check -f fleet").exits(0).stdout, checked.stdout);
+    let gateways = |cluster: &str| {
+        let tasks = world.prov(&format!("toolbox dump-models -f fleet/{cluster}")).exits(0).says("aws.vpc_endpoint");
+        tasks.stdout.matches("kind: aws.nat_gateway").count()
+    };
+    assert_eq!(["dev", "prod"].map(gateways), [1, 3]);
     world.prov("delete -f fleet --yes").exits(1).says("give the cluster's own folder");
     world.prov("check -f fleet/base").exits(1).says("this Cluster has no name");
     world.prov("toolbox template --template t.yaml --values v.yaml").exits(1).says("docs/fleets.md");

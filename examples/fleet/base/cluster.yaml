@@ -28,3 +28,7 @@ spec:
     - name: events
       etcdMembers:
         - {name: a, instanceGroup: control-plane-a}
+  prov:
+    vpcEndpoints: [s3, sts]
+    # All zones share one NAT gateway, which costs less.
+    natGatewayZone: us-east-1a

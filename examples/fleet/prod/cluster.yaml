@@ -11,6 +11,7 @@ spec:
       cluster: arn:aws:iam::222222222222:role/prov-apply
       preview: arn:aws:iam::222222222222:role/prov-preview
     deletionProtection: true
+    flowLogs: s3://example-flow-logs/prod  # The bucket must exist.
   networkCIDR: 10.30.0.0/16
   cloudLabels:
     environment: prod

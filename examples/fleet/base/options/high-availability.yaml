@@ -1,4 +1,4 @@
-# Lies over the base: a control-plane node and an etcd member in each of the other two zones.
+# Lies over the base: a control-plane node, an etcd member and a NAT gateway in each of the other two zones.
 apiVersion: kops.k8s.io/v1alpha2
 kind: Cluster
 spec:
@@ -11,6 +11,8 @@ spec:
         - {name: c, instanceGroup: control-plane-c}
     - name: events
       etcdMembers: *members
+  prov:
+    natGatewayZone: null
 ---
 apiVersion: kops.k8s.io/v1alpha2
 kind: InstanceGroup
