@@ -72,6 +72,9 @@ impl Files {
         let is_named = |manifest: &Manifest| manifest.kind.is_head() && manifest.cluster.as_deref() == name;
         if (clusters > 1 || name.is_some_and(is_stack)) && manifests.iter().any(is_named) {
             let mut all = sorted(manifests, None)?;
+            if clusters > 1 {
+                all = ops::with_heads(all)?;
+            }
             all.retain(|own, _| Some(own.as_str()) == name);
             return Ok(all);
         }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::cloud::{self, Platform};
 use crate::diag::{Diagnostic, Diagnostics};
+use crate::names::quoted;
 use crate::record::Intent;
 use crate::spec::{Manifest, ManifestKind};
 
@@ -64,4 +65,18 @@ pub fn stored_manifests(intent: &Intent, given: &[Manifest]) -> Result<Vec<Manif
         manifests.extend(stored.parse()?);
     }
     Ok(manifests)
+}
+
+/// Fails if a group's label names a cluster whose own manifest is not among them.
+pub fn with_heads(sorted: BTreeMap<String, Vec<Manifest>>) -> Result<BTreeMap<String, Vec<Manifest>>, Diagnostics> {
+    let mut problems = Diagnostics::default();
+    for (name, manifests) in sorted.iter().filter(|(_, all)| !all.iter().any(|manifest| manifest.kind.is_head())) {
+        for part in manifests {
+            let message =
+                format!("{} `{}` is for {}, which is not among the files", part.kind, part.name, quoted(name));
+            let place = part.root.locate("metadata.labels.kops.k8s.io/cluster");
+            problems.push(Diagnostic::error(message).at(place).help("correct the label, or move the file"));
+        }
+    }
+    problems.check().map(|()| sorted)
 }

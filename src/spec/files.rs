@@ -84,6 +84,7 @@ impl Reader {
 }
 
 /// A Cluster or a Stack that names a base.
+#[derive(Clone)]
 pub struct Layered {
     pub head: Manifest,
     pub file: Arc<ManifestFile>,
@@ -99,7 +100,22 @@ impl Layered {
                 found.extend(bases.map(|bases| Self { head: head.clone(), file: file.clone(), bases }));
             }
         }
+        let bases = found.iter().flat_map(|one| &one.bases.files);
+        guard_broken_files(&files.iter().chain(bases).collect::<Vec<_>>());
         found
+    }
+}
+
+/// One layer can mark as sensitive what another holds. Nothing tells which layers go with a file that cannot be parsed,
+/// so it is quoted only if all of them are known, and none has such a mark.
+fn guard_broken_files(files: &[&Arc<ManifestFile>]) {
+    let names_a_base = |source: &Arc<Source>| source.text.contains("base:") || source.text.contains("\"base\"");
+    let sources = || files.iter().filter_map(|file| file.source.as_ref());
+    let broken = || files.iter().filter(|file| file.manifests.is_err()).filter_map(|file| file.source.as_ref());
+    let has_unknown_base = broken().any(names_a_base);
+    let has_marked_layer = || sources().any(names_a_base) && sources().any(|source| source.marks_secrets());
+    if broken().next().is_some() && (has_unknown_base || has_marked_layer()) {
+        broken().for_each(|source| source.never_quote());
     }
 }
 

@@ -89,6 +89,38 @@ fn changed_files_touch_the_clusters_that_read_them() {
 }
 
 #[test]
+fn a_slip_in_one_file_is_never_passed_over() {
+    let world = with_fleet();
+    let prod = world.read("fleet/prod/cluster.yaml");
+    let slips = [
+        (prod.replace("  name: prod", "  nmae: prod"), "this Cluster has no name"),
+        (prod.replace("kops.k8s.io", "kops.k8.io"), "prov does not read `kops.k8.io"),
+        (String::new(), "there is no manifest in fleet/prod"),
+        (prod.replace("  networkCIDR", "  topolgy: null\n  networkCIDR"), "did you mean `topology`?"),
+    ];
+    for (text, expected) in slips {
+        world.write("fleet/prod/cluster.yaml", &text);
+        world.prov("check -f fleet").exits(1).says(expected);
+    }
+    world.write("fleet/prod/cluster.yaml", &prod.replace("environment: prod", "taem: null"));
+    world.prov("check -f fleet/prod").exits(0).says("has no `taem` to remove").says("did you mean `team`?");
+
+    // The base, which may mark this text as sensitive, is not known.
+    world.write("fleet/prod/cluster.yaml", &format!("{prod}  hooks: [{{manifest: hunter2, manifest: x}}]\n"));
+    world.prov("check -f fleet/prod").exits(1).says("`manifest` is given twice").never_says("hunter2");
+    world.write("fleet/prod/cluster.yaml", &prod);
+
+    let group = "{apiVersion: kops/v1alpha2, kind: InstanceGroup, metadata: {name: gpu}, spec: {role: Node}}";
+    world.write("fleet/dev/gpu.yaml", group);
+    edit(&world, "fleet/staging/cluster.yaml", "../base", "[../base, ../dev/gpu.yaml]");
+    let checked = world.prov("check -f fleet").exits(0).says("dev.example.com is valid: 3 instance groups");
+    checked.says("staging.example.com is valid: 3 instance groups");
+
+    world.write("fleet/dev/gpu.yaml", &group.replace("gpu", "gpu, labels: {kops.k8s.io/cluster: dve.example.com}"));
+    world.prov("check -f fleet/dev -f fleet/prod --name dev.example.com").exits(1).says("cluster `dve.example.com`");
+}
+
+#[test]
 fn a_plan_covers_the_base_and_what_is_stored_needs_no_file() {
     let world = with_fleet();
     let prov = |words: &str| world.prov(&format!("{words} --role-arn none"));

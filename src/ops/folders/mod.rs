@@ -11,9 +11,8 @@ use footprint::Footprint;
 use walk::Folder;
 pub use walk::is_tree;
 
-use super::sources::by_cluster;
+use super::sources::{by_cluster, with_heads};
 use crate::diag::{Diagnostic, Diagnostics};
-use crate::names::quoted;
 use crate::spec::Manifest;
 use crate::spec::files::{Layered, ManifestFile, Reader, assemble, without_bases};
 
@@ -77,7 +76,7 @@ pub fn read_fleet(inputs: &[String], lenient: bool) -> Result<Fleet, Diagnostics
     let mut bases = Vec::new();
     for folder in &mut folders {
         folder.warn_of_broken_links(&mut warnings);
-        let own = without_bases(&folder.files, &layered, &mut Diagnostics::default());
+        let own = own_files(folder, &layered);
         let is_base = |file: &Arc<ManifestFile>| !own.iter().any(|other| Arc::ptr_eq(file, other));
         bases.extend(folder.files.iter().filter(|file| is_base(file)).cloned());
         folder.files = own;
@@ -93,6 +92,18 @@ pub fn read_fleet(inputs: &[String], lenient: bool) -> Result<Fleet, Diagnostics
     }
     members.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(Fleet { members, warnings })
+}
+
+/// The folder's files that are no base. A file of groups in a cluster's folder stays that cluster's although another
+/// folder has it as a base, since `-f FOLDER` knows nothing of that.
+fn own_files(folder: &Folder, layered: &[Layered]) -> Vec<Arc<ManifestFile>> {
+    let heads_in = |files: &[Arc<ManifestFile>]| files.iter().flat_map(|file| file.heads()).count();
+    let is_local = |one: &&Layered| folder.files.iter().any(|file| Arc::ptr_eq(file, &one.file));
+    let local: Vec<Layered> = layered.iter().filter(is_local).cloned().collect();
+    let by_itself = without_bases(&folder.files, &local, &mut Diagnostics::default());
+    let in_the_tree = without_bases(&folder.files, layered, &mut Diagnostics::default());
+    let has_same_heads = heads_in(&in_the_tree) > 0 && heads_in(&in_the_tree) == heads_in(&by_itself);
+    if has_same_heads { by_itself } else { in_the_tree }
 }
 
 /// Two folders of one name would undo each other's changes.
@@ -132,23 +143,10 @@ fn members_in(
             members.push(Member { name, folder: file.folder().to_owned(), files, manifests, footprint });
         }
     }
-    if members.is_empty()
-        && let Err(errors) = sorted
-    {
+    if members.is_empty() {
+        let empty = || Diagnostic::error(format!("there is no manifest in {}", folder.path.display()));
+        let errors = sorted.err().unwrap_or_else(|| empty().help("restore its files, or remove them").into());
         members.push(Member::unreadable(&folder.path, errors));
     }
     members
-}
-
-/// Fails if a group's label names a cluster that the folder does not hold.
-fn with_heads(sorted: BTreeMap<String, Vec<Manifest>>) -> Result<BTreeMap<String, Vec<Manifest>>, Diagnostics> {
-    let mut problems = Diagnostics::default();
-    for (name, manifests) in sorted.iter().filter(|(_, all)| !all.iter().any(|manifest| manifest.kind.is_head())) {
-        for part in manifests {
-            let message = format!("{} `{}` is for {}, which is not in its folder", part.kind, part.name, quoted(name));
-            let place = part.root.locate("metadata.labels.kops.k8s.io/cluster");
-            problems.push(Diagnostic::error(message).at(place).help("correct the label, or move the file"));
-        }
-    }
-    problems.check().map(|()| sorted)
 }

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::diag::{Diagnostic, Diagnostics};
+use crate::spec::Manifest;
 use crate::spec::files::{ManifestFile, Reader};
-use crate::spec::{API_VERSION, OWN_API_VERSION};
+use crate::spec::schema::KINDS;
 use crate::yaml;
 
 /// Files that are read together: those directly in one folder, or those that `-f` names one by one.
@@ -38,6 +39,14 @@ impl Folder {
         if has_named_head(&self.files) || self.unlisted.is_some() || self.files.iter().any(is_broken) {
             return true;
         }
+        // These are what a slip makes of a cluster's folder. To pass over them would let a pipeline succeed without it.
+        let is_blank = |file: &Arc<ManifestFile>| file.manifests.as_ref().is_ok_and(Vec::is_empty);
+        let is_emptied = !self.files.is_empty() && self.files.iter().all(is_blank);
+        let has_lost_its_name =
+            |head: &Manifest| head.own_setting("base").is_some() || head.root.get("metadata").is_some();
+        if is_emptied || self.files.iter().flat_map(|file| file.heads()).any(has_lost_its_name) {
+            return true;
+        }
         if let Some(first) = self.files.iter().flat_map(|file| file.manifests.iter().flatten()).next() {
             let message = format!("no cluster uses this {}", first.kind);
             let help = "its folder holds no named Cluster or Stack, and no `base` here names it";
@@ -54,11 +63,11 @@ fn has_named_head(files: &[Arc<ManifestFile>]) -> bool {
 /// Whether a file that could not be read may be a manifest. One that cannot even be opened may be anything.
 fn is_for_prov(file: &ManifestFile) -> bool {
     let Some(source) = &file.source else { return true };
-    let has_version = |line: &str| {
-        let groups = [API_VERSION, "kops/", OWN_API_VERSION].map(|version| version.split_inclusive('/').next());
-        line.contains("apiVersion") && groups.into_iter().flatten().any(|group| line.contains(group))
-    };
-    source.text.lines().any(has_version)
+    let values = |key: &'static str| source.text.lines().filter_map(move |line| Some(line.split_once(key)?.1));
+    if values("apiVersion").next().is_some() {
+        return values("apiVersion").any(|version| version.contains("kops") || version.contains("prov."));
+    }
+    values("kind:").any(|kind| KINDS.iter().any(|known| known.to_string() == kind.trim()))
 }
 
 /// Whether this folder's clusters can only be in the folders below it: it has no manifest, or only a base with no name.

@@ -29,7 +29,7 @@ pub fn flatten(
             continue;
         }
         if let Some(under) = merged.iter_mut().find(|under| matches(under, manifest)) {
-            let root = Merger::new(&mut problems).merge(Some(under.root.clone()), &manifest.root);
+            let root = Merger::new(manifest.kind, &mut problems).merge(Some(under.root.clone()), &manifest.root);
             warn_of_lost_marks(under, &root, warnings);
             *under = Manifest { root, ..manifest.clone() };
             continue;
@@ -37,10 +37,14 @@ pub fn flatten(
         if manifest.kind == ManifestKind::InstanceGroup {
             added_groups.push(manifest);
         }
-        merged.push(Manifest { root: Merger::new(&mut problems).merge(None, &manifest.root), ..manifest.clone() });
+        merged.push(Manifest {
+            root: Merger::new(manifest.kind, &mut problems).merge(None, &manifest.root),
+            ..manifest.clone()
+        });
     }
     check_added_groups(&added_groups, &merged, &mut problems);
     problems.check()?;
+    warnings.append(problems);
     merged.sort_by_key(|manifest| manifest.kind);
     Ok(merged.into_iter().map(|manifest| standalone(manifest, &head.name)).collect())
 }

@@ -1,6 +1,11 @@
 //! Lays one tree over another. Every value keeps the place where it was written.
 
-use crate::diag::{Diagnostic, Diagnostics, suggest};
+use std::cell::OnceCell;
+
+use serde_json::Value as Json;
+
+use crate::diag::{Diagnostic, Diagnostics, nearest, suggest, typos};
+use crate::spec::{ManifestKind, schema};
 use crate::yaml::{Data, Entry, Node};
 
 /// The key of an instruction in a list, spelt as in a strategic merge patch of Kubernetes.
@@ -8,13 +13,16 @@ pub const PATCH: &str = "$patch";
 
 pub struct Merger<'a> {
     problems: &'a mut Diagnostics,
+    kind: ManifestKind,
+    /// That of the spec, which only a null that removes nothing needs.
+    schema: OnceCell<Json>,
     /// The keys that lead to the value in hand.
     path: Vec<String>,
 }
 
 impl<'a> Merger<'a> {
-    pub fn new(problems: &'a mut Diagnostics) -> Self {
-        Self { problems, path: Vec::new() }
+    pub fn new(kind: ManifestKind, problems: &'a mut Diagnostics) -> Self {
+        Self { problems, kind, schema: OnceCell::new(), path: Vec::new() }
     }
 
     /// A merged map or list is reported where the upper layer has it, since that is where to add what it lacks.
@@ -32,10 +40,15 @@ impl<'a> Merger<'a> {
     fn map(&mut self, under: Vec<Entry>, over: &[Entry]) -> Vec<Entry> {
         let mut merged: indexmap::IndexMap<String, Option<Entry>> =
             under.into_iter().map(|entry| (entry.key.clone(), Some(entry))).collect();
+        for entry in over.iter().filter(|entry| entry.value.is_null() && !merged.contains_key(&entry.key)) {
+            self.warn_of_typo(entry, merged.keys().map(String::as_str));
+        }
         for entry in over {
             let place = merged.entry(entry.key.clone()).or_default();
             let old = place.take();
-            if entry.value.is_null() && (old.is_some() || !self.is_a_value(&entry.value)) {
+            if entry.value.is_null()
+                && (old.is_some() || !(self.is_a_value(&entry.value) || self.is_unknown(&entry.key)))
+            {
                 continue;
             }
             self.path.push(entry.key.clone());
@@ -53,6 +66,29 @@ impl<'a> Merger<'a> {
         let is_free_form =
             matches!(path[..], ["spec", "prov", "charts", _, "values", ..] | ["spec", "parameters" | "let", ..]);
         is_free_form || is_blank(null)
+    }
+
+    /// Whether the section in hand has no such field. Its null then stays, so that the decoder refuses it by name.
+    fn is_unknown(&self, key: &str) -> bool {
+        let [top, steps @ ..] = &self.path[..] else { return true };
+        if top != "spec" {
+            return steps.is_empty();
+        }
+        let spec = self.schema.get_or_init(|| schema::of_spec(self.kind));
+        let section = steps.iter().fold(spec, |outer, step| {
+            let inner = outer["properties"].get(step).unwrap_or(&outer["additionalProperties"]);
+            inner.get("items").unwrap_or(inner)
+        });
+        section["properties"].as_object().is_some_and(|fields| !fields.contains_key(key))
+    }
+
+    /// For a null that removes nothing, in a map that takes any key.
+    fn warn_of_typo<'k>(&mut self, null: &Entry, keys: impl Iterator<Item = &'k str>) {
+        let Some(near) = nearest(&null.key, keys).filter(|near| typos(&null.key, near) <= 2) else { return };
+        if !self.is_a_value(&null.value) && !self.is_unknown(&null.key) {
+            let warning = Diagnostic::warning(format!("the base's `{}` has no `{}` to remove", self.shown(), null.key));
+            self.problems.push(warning.at(&null.key_span).help(format!("did you mean `{near}`?")));
+        }
     }
 
     fn list(&mut self, under: Vec<Node>, over: &[Node]) -> Vec<Node> {

@@ -24,7 +24,7 @@ use crate::yaml;
 const DEPTH_LIMIT: usize = 32;
 
 /// All that lies under one Cluster or Stack, as far as it could be read.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Bases {
     /// Every file of a base, readable or not.
     pub files: Vec<Arc<ManifestFile>>,
