@@ -69,7 +69,7 @@ start_gce_emulator() {
   export NO_PROXY=127.0.0.1 no_proxy=127.0.0.1 PROV_STATE_STORE=gs://my-bucket
   coproc GCE_EMULATOR { exec .venv/bin/python scripts/gce_emulator.py; }
   read -r endpoint <&"${GCE_EMULATOR[0]}"
-  for service in COMPUTE DNS IAM CLOUDRESOURCEMANAGER STORAGE; do
+  for service in COMPUTE DNS IAM CLOUDKMS CLOUDRESOURCEMANAGER STORAGE; do
     export "CLOUDSDK_API_ENDPOINT_OVERRIDES_$service=$endpoint"
   done
   GOOGLE_APPLICATION_CREDENTIALS=$(mktemp)

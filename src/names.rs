@@ -114,6 +114,13 @@ pub fn listing(names: impl IntoIterator<Item = String>, most: usize) -> String {
     format!("{}{more}", names[..names.len().min(most)].join(", "))
 }
 
+/// Whether a customer's KMS key may have this alias.
+pub fn is_kms_alias(alias: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "/_-".contains(c);
+    let is_name = |name: &str| !name.is_empty() && !name.starts_with("aws/") && name.chars().all(is_allowed);
+    alias.len() <= 256 && alias.strip_prefix("alias/").is_some_and(is_name)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

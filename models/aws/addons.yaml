@@ -103,7 +103,7 @@ tasks:
       folder: ${folder}channel/
       path: addons/${name}.yaml
       text: ${addons[name]}
-      kms_key: ${kms_key}
+      kms_key: ${file_key}
       sse_s3: ${sse_s3}
 
   group_labels:
@@ -114,5 +114,5 @@ tasks:
       folder: ${folder}channel/
       path: groups.json
       text: ${group_labels}
-      kms_key: ${kms_key}
+      kms_key: ${file_key}
       sse_s3: ${sse_s3}

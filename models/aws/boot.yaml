@@ -35,10 +35,15 @@ tasks:
   bucket:
     kind: aws.bucket
     shared: ${cluster.storage}
+    # Even if the key does not encrypt it: with `--target terraform`, the key then always stays with prov, as this does.
+    after: [kms_key]
     help: create it, correct `configBase`, or remove `configBase` so that prov makes a bucket
     spec:
       name: ${bucket}
       block_public_access: "${cluster.storage ? null : true}"
+      versioning: ${get(bucket_settings, 'versioning', null)}
+      kms_key: ${bucket_key}
+      policy: "${bucket_statements ? {'Version': '2012-10-17', 'Statement': bucket_statements} : null}"
       tags: "${cluster.storage ? null : labels}"
 
   # A bundle is named by its content, so a machine that is booting never sees it change.
@@ -51,7 +56,7 @@ tasks:
       folder: ${folder}boot/
       path: ${roles[group.role].name}/bundles/${group.name}/${sha256(cloud_configs[group.name])}
       content: ${cloud_configs[group.name]}
-      kms_key: ${kms_key}
+      kms_key: ${file_key}
       sse_s3: ${sse_s3}
 
   # Snapshots, the join token, and the markers by which a blank slot knows that etcd has formed.
@@ -62,6 +67,7 @@ tasks:
       folder: ${folder}state/
       pinned: ${pinned_facts}
       etcd_members: ${pinned_members}
+      kms_key: ${bucket_key}
 
   role_secrets:
     kind: aws.object
@@ -71,5 +77,5 @@ tasks:
       folder: ${folder}boot/
       path: ${role_secret_paths[role]}
       content: ${json(role_secrets[role])}
-      kms_key: ${kms_key}
+      kms_key: ${file_key}
       sse_s3: ${sse_s3}

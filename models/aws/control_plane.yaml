@@ -33,7 +33,7 @@ tasks:
       iops: ${member.volumeIops}
       throughput: ${member.volumeThroughput}
       encrypted: ${member.encryptedVolume or null}
-      kms_key: ${member.kmsKeyId}
+      kms_key: "${member.kmsKeyId or (member.encryptedVolume ? etcd_volume_key : null)}"
       tags: "${{'Name': '${member.name}.etcd-${etcd.name}.${cluster.name}'} + labels}"
 
   # It is beside the join token, since every machine may read there.
@@ -45,5 +45,5 @@ tasks:
       folder: ${folder}state/join/members/
       path: etcd.json
       text: ${member_list}
-      kms_key: ${kms_key}
+      kms_key: ${file_key}
       sse_s3: ${sse_s3}

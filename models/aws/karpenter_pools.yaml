@@ -24,11 +24,12 @@ let:
   node_class_disks: >-
     ${{g.name: [{'deviceName': task.image[g.name].root_device, 'rootVolume': true, 'ebs': {
         'volumeSize': '${g.rootVolumeSize}Gi', 'volumeType': g.rootVolumeType, 'iops': g.rootVolumeIops,
-        'throughput': g.rootVolumeThroughput, 'encrypted': g.rootVolumeEncryption, 'kmsKeyID': g.rootVolumeEncryptionKey,
-        'deleteOnTermination': true}}]
+        'throughput': g.rootVolumeThroughput, 'encrypted': g.rootVolumeEncryption,
+        'kmsKeyID': g.rootVolumeEncryptionKey or (g.rootVolumeEncryption ? root_volume_key : null), 'deleteOnTermination': true}}]
       + [{'deviceName': v.device, 'ebs': {
         'volumeSize': '${v.size}Gi', 'volumeType': v.type, 'iops': v.iops, 'throughput': v.throughput,
-        'encrypted': v.encrypted, 'kmsKeyID': v.key, 'deleteOnTermination': v.deleteOnTermination}} for v in g.volumes]
+        'encrypted': v.encrypted, 'kmsKeyID': v.key or (v.encrypted ? root_volume_key : null),
+        'deleteOnTermination': v.deleteOnTermination}} for v in g.volumes]
       for g in karpenter_groups}}
 
   # How many outdated nodes Karpenter may replace at a time. With null, its own default of 10% holds.
@@ -97,5 +98,5 @@ tasks:
       folder: ${folder}channel/
       name: ${group.name}
       text: ${join([yaml(document) for document in node_pool_documents if document.metadata.name == group.name], '---' + newline)}
-      kms_key: ${kms_key}
+      kms_key: ${file_key}
       sse_s3: ${sse_s3}

@@ -63,7 +63,7 @@ tasks:
           iops: ${group.rootVolumeIops}
           throughput: ${group.rootVolumeThroughput}
           encrypted: ${group.rootVolumeEncryption}
-          kms_key: ${group.rootVolumeEncryptionKey}
+          kms_key: "${group.rootVolumeEncryptionKey or (group.rootVolumeEncryption ? root_volume_key : null)}"
           delete_on_termination: true
         - for_each: {volume: "${group.volumes}"}
           item:
@@ -73,7 +73,7 @@ tasks:
             iops: ${volume.iops}
             throughput: ${volume.throughput}
             encrypted: ${volume.encrypted}
-            kms_key: ${volume.key}
+            kms_key: "${volume.key or (volume.encrypted ? root_volume_key : null)}"
             delete_on_termination: ${volume.deleteOnTermination}
       user_data: ${user_data[group.name]}
       compress_user_data: ${(group.compressUserData or needs_compression[group.name]) and length(user_data_parts[group.name]) != 0}

@@ -89,4 +89,4 @@ tasks:
       folder: ${folder}boot/
       path: ${ipsec_key_path}
       content: ${json(ipsec_secret)}
-      kms_key: ${kms_key}
+      kms_key: ${file_key}

@@ -83,8 +83,9 @@ let:
         # The manifest may name a key by its alias, which a policy cannot; so its use is limited to S3 instead.
         Resource: "${starts_with(kms_key, 'arn:') and ':key/' in kms_key ? kms_key : '${arn}:kms:*:*:key/*'}"
         Condition: {StringLike: {"kms:ViaService": s3.*.amazonaws.com}}
-    # The manifest does not name the bucket's default key, so its use is limited to the cluster's files instead.
-    - when: ${uses_bucket_encryption}
+    # The manifest does not name the bucket's default key, or the cluster phase has yet to make it. So its use is limited
+    # to the cluster's files instead.
+    - when: ${uses_bucket_encryption or may_have_bucket_key}
       item:
         Effect: Allow
         Action: [kms:Decrypt, kms:GenerateDataKey]
@@ -116,7 +117,9 @@ let:
         Action: [kms:CreateGrant, kms:Decrypt, kms:DescribeKey, kms:GenerateDataKeyWithoutPlaintext, kms:ReEncryptFrom, kms:ReEncryptTo]
         Resource: ${arn}:kms:${cluster.region}:*:key/*
         Condition: {StringEquals: {"kms:ViaService": "ec2.${cluster.region}.amazonaws.com"}}
-    - when: ${not 'volume-keys' in cluster.defaults and [m for e in cluster.etcdClusters for m in e.etcdMembers if m.kmsKeyId]}
+    - when: >-
+        ${not 'volume-keys' in cluster.defaults
+          and (key_settings or [m for e in cluster.etcdClusters for m in e.etcdMembers if m.kmsKeyId])}
       item:
         Effect: Allow
         Action: [kms:CreateGrant, kms:Decrypt, kms:DescribeKey, kms:GenerateDataKeyWithoutPlaintext]

@@ -35,7 +35,7 @@ tasks:
       name: ${slug('etcd/${etcd.name}/${member.name}/${cluster.name}', 63)}
       size: ${member.volumeSize}
       disk_type: ${member.volumeType}
-      kms_key: ${member.kmsKeyId}
+      kms_key: ${member.kmsKeyId or etcd_volume_key}
       labels: ${all_labels}
 
   # It is beside the join token, since every machine may read there.
@@ -48,4 +48,4 @@ tasks:
       path: etcd.json
       text: ${member_list}
       readers: ${values(accounts)}
-      kms_key: ${kms_key}
+      kms_key: ${file_key}

@@ -38,7 +38,7 @@ tasks:
       image: ${task.image[group.name].id}
       disk_size: ${group.rootVolumeSize}
       disk_type: ${group.rootVolumeType}
-      kms_key: ${group.rootVolumeEncryptionKey}
+      kms_key: ${group.rootVolumeEncryptionKey or root_volume_key}
       subnet: ${task.subnet[group.subnets[0]].id}
       public_ip: ${group.associatePublicIp}
       forwards_ip: ${group.role != 'Bastion'}

@@ -6,6 +6,7 @@ let:
   subnet_names: "${{s.name: s.id or slug('prov/${s.name}/${cluster.name}', 63) for s in cluster.subnets}}"
   # Where the cloud controller puts internal load balancers.
   subnet_name: ${subnet_names[slots[0].subnets[0]]}
+  flow_logs: ${get(cluster.prov, 'flowLogs', null)}
   # The subnets of prov's own that have machines with no public address.
   nat_subnets: >-
     ${[s.name for s in cluster.subnets if not s.id and s.egress != 'External'
@@ -31,7 +32,10 @@ tasks:
       name: ${subnet_names[subnet.name]}
       network: ${task.network.id}
       cidr: ${subnet.cidr}
-      private_google_access: "${subnet.id ? null : true}"
+      # A shared subnet is checked for what the manifest asks of it.
+      private_google_access: "${subnet.id and not get(cluster.prov, 'vpcEndpoints', []) ? null : true}"
+      flow_logs: "${flow_logs ? true : null}"
+      flow_log_interval: "${flow_logs and not subnet.id ? flow_logs.interval : null}"
 
   router:
     kind: gce.router

@@ -21,4 +21,4 @@ tasks:
       path: ${ipsec_key_path}
       content: ${json(ipsec_secret)}
       readers: ["${account_emails.masters}"]
-      kms_key: ${kms_key}
+      kms_key: ${file_key}

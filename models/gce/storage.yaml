@@ -24,9 +24,13 @@ tasks:
   bucket:
     kind: gce.bucket
     shared: ${cluster.storage}
+    # Even if the key does not encrypt it: with `--target terraform`, the key then always stays with prov, as this does.
+    after: [kms_key]
     help: create it, correct `configBase`, or remove `configBase` so that prov makes a bucket
     spec:
       name: ${bucket}
+      versioning: ${get(bucket_settings, 'versioning', null)}
+      kms_key: ${bucket_key}
       labels: "${cluster.storage ? null : all_labels}"
 
   bucket_access:
@@ -51,7 +55,7 @@ tasks:
       path: ${roles[group.role].name}/bundles/${group.name}/${sha256(cloud_configs[group.name])}
       content: ${cloud_configs[group.name]}
       readers: ["${accounts[roles[group.role].name]}"]
-      kms_key: ${kms_key}
+      kms_key: ${file_key}
 
   # Snapshots, the join token, and the markers by which a blank slot knows that etcd has formed.
   state_folder:
@@ -72,7 +76,7 @@ tasks:
       path: ${role_secret_paths[role]}
       content: ${json(role_secrets[role])}
       readers: ["${account_emails[role]}"]
-      kms_key: ${kms_key}
+      kms_key: ${file_key}
 
   addon:
     kind: gce.managed_file
@@ -85,7 +89,7 @@ tasks:
       path: addons/${name}.yaml
       text: ${addons[name]}
       readers: ["${accounts.masters}"]
-      kms_key: ${kms_key}
+      kms_key: ${file_key}
 
   group_labels:
     kind: gce.managed_file
@@ -97,4 +101,4 @@ tasks:
       path: groups.json
       text: ${group_labels}
       readers: ["${accounts.masters}"]
-      kms_key: ${kms_key}
+      kms_key: ${file_key}

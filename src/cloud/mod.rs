@@ -2,6 +2,7 @@
 
 #[cfg(feature = "aws")]
 pub mod aws;
+mod buckets;
 pub mod caller;
 #[cfg(feature = "gce")]
 pub mod gce;

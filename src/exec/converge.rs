@@ -83,7 +83,9 @@ impl Doubt {
         let attempt = async || {
             let known = execution.plan.steps.iter().filter_map(|step| step.found.as_ref());
             let known: Vec<&str> = known.map(Found::id).chain([self.id.as_str()]).collect();
-            for found in list(execution, task, &self.spec).await? {
+            let mut query = query(execution, task, [self.spec.clone()]);
+            query.seeks_duplicates = true;
+            for found in execution.cloud.list(&task.schema, &query).await? {
                 if is_made_for(&found, task, execution.owner) && !known.contains(&found.id()) {
                     execution.cloud.delete(&found).await?;
                 }
@@ -94,10 +96,11 @@ impl Doubt {
     }
 }
 
-async fn list(execution: &Execution<'_>, task: &Task, spec: &Map) -> Outcome<Vec<Found>> {
+/// A query that looks for one task's resource alone.
+fn query(execution: &Execution<'_>, task: &Task, specs: impl IntoIterator<Item = Map>) -> Query {
     let mut wanted = execution.surroundings.clone();
-    wanted.insert(task.schema.kind, vec![Wanted { shared: false, values: spec.clone() }]);
-    execution.cloud.list(&task.schema, &Query::new(&execution.owner.name, wanted)).await
+    wanted.insert(task.schema.kind, specs.into_iter().map(|values| Wanted { shared: false, values }).collect());
+    Query::new(&execution.owner.name, wanted)
 }
 
 fn is_made_for(found: &Found, task: &Task, owner: &Owner) -> bool {
@@ -192,7 +195,10 @@ impl Convergence<'_> {
     }
 
     async fn reread(&mut self) -> Outcome {
-        let listed = list(self.execution, self.task, self.write.spec).await?;
+        // What the update is to undo must be read again, although the spec no longer has it.
+        let note = self.resource.as_ref().and_then(|known| self.task.schema.note(&known.values));
+        let query = query(self.execution, self.task, [self.write.spec.clone()].into_iter().chain(note));
+        let listed = self.execution.cloud.list(&self.task.schema, &query).await?;
         let is_it = |found: &Found| match &self.resource {
             // A claim is written first, so a list that is behind shows it without its resource.
             Some(_) if self.task.schema.marking == Marking::Claim && !found.is_alive() => false,

@@ -66,7 +66,18 @@ impl Attempt<'_> {
             let kind = task.schema.kind.to_owned();
             (is_by_id == task.shared && is_known).then_some(Locator { kind, phase: task.phase, values })
         });
-        locators.collect()
+        locators.chain(self.settings(outputs)).collect()
+    }
+
+    /// The remembered fields that the tasks ask for, so that they can be undone once they have left the manifest.
+    fn settings(&self, outputs: &Outputs) -> Vec<Locator> {
+        let own = self.graph.tasks().filter(|task| !task.shared);
+        let remembering = own.filter(|task| task.schema.fields.iter().any(|field| field.remembered));
+        let notes = remembering.filter_map(|task| {
+            let values = task.schema.note(&outputs.resolve(task).ok()?)?;
+            Some(Locator { kind: task.schema.kind.to_owned(), phase: task.phase, values })
+        });
+        notes.collect()
     }
 
     /// The receipts that hold once the plan has been applied. An object that was updated gives none.

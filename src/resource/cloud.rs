@@ -88,6 +88,8 @@ pub struct Query {
     pub receipts: BTreeMap<String, String>,
     /// Whether to read what others have added, where that takes calls of its own.
     pub seeks_foreign: bool,
+    /// Whether a create was sent twice, so that a kind must look further than the names that it is given.
+    pub seeks_duplicates: bool,
     /// Kubernetes manages the routes to the pods in it. A stack has none.
     pub pod_cidr: Option<ipnet::IpNet>,
     answers: Mutex<HashMap<&'static str, Answer>>,

@@ -69,6 +69,9 @@ pub struct Field {
     pub key: bool,
     /// The kind cannot be listed by tag, and this says where to look.
     pub locator: bool,
+    /// The state store notes its value until a run has seen it gone. A kind reads such a setting only if a task or a
+    /// note has it, and so undoes what has left the manifest, and leaves alone what never was in it.
+    pub remembered: bool,
     /// When the model leaves it out, the cloud's choice stands.
     pub optional: bool,
     /// Only the cloud sets it.
@@ -106,6 +109,7 @@ impl Field {
             required: false,
             key: false,
             locator: false,
+            remembered: false,
             optional: false,
             output: false,
             watched: false,
@@ -133,6 +137,7 @@ impl Field {
         required: required = true;
         key: key = true;
         locator: locator = true;
+        remembered: remembered = true;
         optional: optional = true;
         output: output = true;
         secret: secret = true;
@@ -158,6 +163,7 @@ impl Field {
             (self.watched, "put back if someone changes it".into()),
             (!self.output && self.compare != Compare::Never, change.into()),
             (self.optional, "left to the cloud unless given".into()),
+            (self.remembered && !self.required, "left alone unless given, and undone when taken out".into()),
             (self.compare == Compare::Merged, "entries that others add stay".into()),
             (self.secret || self.private, "never shown".into()),
             (self.max_length.is_some(), format!("at most {} characters", self.max_length.unwrap_or_default())),

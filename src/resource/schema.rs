@@ -149,6 +149,18 @@ impl Schema {
         self.fields.iter().filter(|f| f.locator).map(|f| (f.name.to_owned(), field(values, f.name).clone())).collect()
     }
 
+    /// The [remembered](Field::remembered) fields that are set and known, if any are, with those that name the resource.
+    pub fn note(&self, values: &Map) -> Option<Map> {
+        let is_set = |declared: &&Field| {
+            let value = field(values, declared.name);
+            !value.is_empty() && value.is_known()
+        };
+        let set = || self.fields.iter().filter(is_set);
+        set().find(|declared| declared.remembered)?;
+        let noted = set().filter(|declared| declared.remembered || declared.key || declared.locator);
+        Some(noted.map(|declared| (declared.name.to_owned(), field(values, declared.name).clone())).collect())
+    }
+
     /// Holds a spec against the service's limits, with a stand-in for whatever is not known yet.
     pub fn check_limits(&self, spec: &Map) -> Result<(), String> {
         let mut estimate = Map::new();

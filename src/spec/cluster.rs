@@ -250,6 +250,12 @@ sections! {
         pub sensitive: Vec<String>,
         /// How keys and bundles are encrypted.
         pub encryption: Encryption,
+        /// A KMS key for the cluster's volumes and bucket. With `{}`, prov makes one.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub kms_key: Option<super::ClusterKey>,
+        /// Settings of the bucket that prov makes when there is no `configBase`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub bucket: Option<super::BucketSettings>,
         /// How often etcd is copied to S3.
         pub etcd_snapshots: Snapshots,
         /// Refuses `delete cluster`, and every change that would destroy data.

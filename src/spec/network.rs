@@ -160,3 +160,6 @@ impl Subnet {
         self.id.is_none() && self.egress.as_deref() != Some("External")
     }
 }
+
+/// The seconds over which GCE's flow logs can sum up a connection. The first is the default.
+pub const GCE_FLOW_LOG_INTERVALS: [i32; 6] = [5, 30, 60, 300, 600, 900];

@@ -1,27 +1,35 @@
 //! What prov adds to a cluster's VPC: endpoints, flow logs, transit gateways and DHCP options.
 
+use super::clouds::only_on_aws;
+
 /// The `egress` of a private subnet that has no route to the internet.
 pub const NO_EGRESS: &str = "None";
 
 sections! {
     #[schemars(extend("x-short" = "service"))]
     pub struct VpcEndpoint {
-        /// An AWS service, such as `s3` or `ecr.api`. A plain text in place of the map means this field.
+        /// An AWS service, such as `s3` or `ecr.api`, or a Google API, such as `storage`. A plain text in place of the map means this field.
         pub service: String,
         /// The full name of a service, in place of `service`, such as `com.amazonaws.vpce.REGION.vpce-svc-…`.
+        #[schemars(transform = only_on_aws)]
         pub service_name: Option<String>,
         /// Default: `Gateway` for `s3` and `dynamodb`, and otherwise `Interface`.
         #[serde(rename = "type")]
+        #[schemars(transform = only_on_aws)]
         pub kind: Option<EndpointType>,
         /// An endpoint policy, as JSON text or a map. Default: full access.
         #[schemars(extend("x-document" = true))]
+        #[schemars(transform = only_on_aws)]
         pub policy: Option<String>,
         /// Whether the service's usual DNS name leads to an interface endpoint. Default: true for AWS's services but `dynamodb`.
         #[serde(rename = "privateDNS")]
+        #[schemars(transform = only_on_aws)]
         pub private_dns: Option<bool>,
         /// Names of subnets. Default: one in each zone for an interface, and for a gateway all that prov routes.
+        #[schemars(transform = only_on_aws)]
         pub subnets: Vec<String>,
         /// The ids of an interface's security groups, in place of one that lets in port 443 from the VPC.
+        #[schemars(transform = only_on_aws)]
         pub security_groups: Vec<String>,
         /// The key of its task.
         #[serde(skip_deserializing)]
@@ -35,16 +43,20 @@ sections! {
     #[schemars(extend("x-short" = "bucket"))]
     pub struct FlowLogs {
         /// An S3 bucket that exists: its name, `s3://BUCKET/FOLDER` or its ARN. A plain text in place of the map means this field.
+        #[schemars(transform = only_on_aws)]
         pub bucket: Option<String>,
         /// The name of a CloudWatch log group, in place of `bucket`.
+        #[schemars(transform = only_on_aws)]
         pub log_group: Option<String>,
         /// The ARN of the IAM role that writes to `logGroup`.
+        #[schemars(transform = only_on_aws)]
         pub role: Option<String>,
         /// Which traffic is logged. Default: `All`.
         pub traffic_type: Option<TrafficType>,
         /// The fields of a record, as in `${srcaddr} ${dstaddr}`. Default: those of AWS's version 2.
+        #[schemars(transform = only_on_aws)]
         pub format: Option<String>,
-        /// How long one record may cover. On AWS, `1m` or the default, `10m`.
+        /// How long one record may cover. On AWS, `1m` or the default, `10m`. On GCE, from the default, `5s`, to `15m`.
         pub interval: Option<String>,
     }
 

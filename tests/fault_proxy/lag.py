@@ -1,6 +1,7 @@
 """Reads that are behind writes. Each call meets a server that is up to date or one that is not; S3 always is."""
 
 import dataclasses
+import json
 import random
 import time
 
@@ -51,6 +52,8 @@ class News:
     def refusal(self, request: Request) -> Refusal | None:
         # A filter that matches nothing is no error.
         named = [name for name, value in request.form.items() if self.name in value.split(",") and "Filter" not in name]
+        if self.service == "kms":
+            named = [name for name, value in request.document.items() if value == self.name]
         if self.service == "iam":
             named = [name for name in named if name == self.field and not request.action.startswith("Create")]
         if named and request.service == self.service:
@@ -79,6 +82,9 @@ class Lag:
     def note_write(self, request: Request, answer: Answer, dice: random.Random) -> None:
         if request.action == "AddRoleToInstanceProfile":
             self.profiles_known = time.monotonic() + self.longest
+        if self.longest and request.action == "CreateKey":
+            arn, until = json.loads(answer.body)["KeyMetadata"]["Arn"], time.monotonic() + dice.uniform(0, self.longest)
+            self.news.append(News("kms", "KeyId", arn, "NotFoundException", until))
         if self.longest and request.action in CREATES:
             field, code = CREATES[request.action]
             until = time.monotonic() + dice.uniform(0, self.longest)

@@ -1,6 +1,7 @@
 """Cuts lists into pages, for every call that botocore knows to have them. Some pages are empty, as AWS's can be."""
 
 import functools
+import json
 import random
 import re
 import uuid
@@ -32,6 +33,8 @@ class Pages:
         if self.size and request.service in REST_PAGE_SIZES:
             is_list = request.service == "route53" or "list-type" in request.form or "versions" in request.form
             request.rewrite(**{REST_PAGE_SIZES[request.service]: str(self.size)} if is_list else {})
+        if self.size and request.service == "kms" and paging("kms", request.action):
+            request.body = json.dumps(request.document | {"Limit": self.size}).encode()
         rules = self.size and not (request.is_rest or request.is_json) and paging(request.service, request.action)
         # What is asked for by id, or by a service's name, comes whole.
         if not rules or any(re.search(r"(Id|^ServiceName)(\.\d+)?$", name) for name in request.form):

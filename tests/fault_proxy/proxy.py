@@ -14,7 +14,7 @@ from wsgiref.types import StartResponse, WSGIApplication
 from moto.core.authorization import enable_iam_authentication
 from werkzeug.test import run_wsgi_app
 
-from . import attachments, balancers, encryption, failures, in_use, limits, rights, stand_ins, weather
+from . import attachments, balancers, encryption, failures, in_use, keys, limits, rights, stand_ins, weather
 from .exchange import Answer, Refusal, Request
 from .lag import Lag
 from .pages import Pages
@@ -59,7 +59,7 @@ class Proxy:
     def __call__(self, environ: dict[str, Any], start_response: StartResponse) -> Iterable[bytes]:
         request, arrived, work = Request(environ), time.monotonic(), 0.0
         dice = self.weather.dice(request)
-        fault, trouble = self.weather.fault(dice), ""
+        fault, trouble = self.weather.fault(request, dice), ""
         time.sleep(self.weather.latency + dice.uniform(0, self.weather.jitter))
         try:
             if fault in (None, Fault.LOST_ANSWER, Fault.LATE_SERVER_ERROR):
@@ -93,6 +93,8 @@ class Proxy:
         is_checked = self.weather.rights and request.service != "route53" and b"%20" not in request.body
         # It also takes the resource of these calls to be `*`.
         is_checked = is_checked and not rights.by_name(request)
+        # Nor does it know the resources of KMS, or IAM's names for the calls about a bucket's encryption.
+        is_checked = is_checked and request.service != "kms" and "encryption" not in request.form
         with enable_iam_authentication() if is_checked else contextlib.nullcontext():
             body, status, headers = run_wsgi_app(self.moto, request.forwarded(), buffered=True)
         return Answer(int(status.split()[0]), list(headers), b"".join(body))
@@ -104,6 +106,7 @@ class Proxy:
             attachments.check(request, self.slowness.present_states())
             balancers.check(request)
             failures.check(request)
+            keys.check(request)
         self.settling.check(request)
         self.lag.check(request, is_behind)
 

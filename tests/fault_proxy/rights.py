@@ -11,7 +11,7 @@ from moto.ec2.models import ec2_backends
 from moto.elbv2.models import elbv2_backends
 from moto.iam.models import iam_backends
 
-from . import policies
+from . import keys, policies
 from .exchange import Refusal, Request
 from .policies import Question
 
@@ -46,12 +46,22 @@ S3_BUCKET_ACTIONS = {
         "tagging": "GetBucketTagging",
         "publicAccessBlock": "GetBucketPublicAccessBlock",
         "policyStatus": "GetBucketPolicyStatus",
+        "policy": "GetBucketPolicy",
+        "encryption": "GetEncryptionConfiguration",
+        "versioning": "GetBucketVersioning",
         "versions": "ListBucketVersions",
         "": "ListBucket",
     },
     "HEAD": {"": "ListBucket"},
-    "PUT": {"tagging": "PutBucketTagging", "publicAccessBlock": "PutBucketPublicAccessBlock", "": "CreateBucket"},
-    "DELETE": {"": "DeleteBucket"},
+    "PUT": {
+        "tagging": "PutBucketTagging",
+        "publicAccessBlock": "PutBucketPublicAccessBlock",
+        "policy": "PutBucketPolicy",
+        "encryption": "PutEncryptionConfiguration",
+        "versioning": "PutBucketVersioning",
+        "": "CreateBucket",
+    },
+    "DELETE": {"policy": "DeleteBucketPolicy", "encryption": "PutEncryptionConfiguration", "": "DeleteBucket"},
 }
 
 
@@ -60,8 +70,8 @@ def prefixed(prefix: str, tags: dict[str, str]) -> Context:
 
 
 def request_tags(request: Request) -> Context:
-    keys = {name.removesuffix("Key"): key for name, key in request.form.items() if re.match(r"Tag.*\.Key$", name)}
-    tags = {key: request.form.get(f"{start}Value", "") for start, key in keys.items()}
+    given = {name.removesuffix("Key"): key for name, key in request.form.items() if re.match(r"Tag.*\.Key$", name)}
+    tags = {key: request.form.get(f"{start}Value", "") for start, key in given.items()}
     return prefixed("RequestTag", tags) | ({"aws:TagKeys": list(tags)} if tags else {})
 
 
@@ -199,8 +209,8 @@ def route53(request: Request) -> Iterator[Question]:
 def s3(request: Request) -> Iterator[Question]:
     bucket, _, key = unquote(request.path).strip("/").partition("/")
     if "delete" in request.form:
-        keys = re.findall(r"<Key>(.*?)</Key>", request.body.decode())
-        yield from (Question("s3:DeleteObjectVersion", f"arn:aws:s3:::{bucket}/{key}") for key in keys)
+        names = re.findall(r"<Key>(.*?)</Key>", request.body.decode())
+        yield from (Question("s3:DeleteObjectVersion", f"arn:aws:s3:::{bucket}/{name}") for name in names)
     elif key and request.method == "GET" and "tagging" in request.form:
         yield Question("s3:GetObjectTagging", f"arn:aws:s3:::{bucket}/{key}")
     elif key and request.method == "GET" and "acl" in request.form:
@@ -222,6 +232,8 @@ def questions(request: Request) -> Iterator[Question]:
     writers = {"ec2": ec2, "iam": iam, "autoscaling": autoscaling, "elbv2": elbv2}
     if request.service in ("s3", "route53"):
         yield from s3(request) if request.service == "s3" else route53(request)
+    elif request.service == "kms":
+        yield from keys.questions(request)
     elif arn := by_name(request):
         yield Question(action, arn)
     elif (request.is_write or action == "ec2:GetConsoleOutput") and request.service in writers:

@@ -11,11 +11,13 @@ from .exchange import Refusal, Request
 THROTTLING = {
     "ec2": [Refusal("RequestLimitExceeded", "Request limit exceeded.", 503)],
     "s3": [Refusal("SlowDown", "Please reduce your request rate.", 503)],
+    "kms": [Refusal("ThrottlingException", "You have exceeded the rate at which you may call KMS.")],
     "route53": [Refusal("Throttling", "Rate exceeded"), Refusal("PriorRequestNotComplete", "Try again")],
 }
 SERVER_ERRORS = {
     "ec2": [Refusal("InternalError", "An internal error has occurred", 500), Refusal("Unavailable", "Overloaded", 503)],
     "s3": [Refusal("InternalError", "Please try again.", 500), Refusal("ServiceUnavailable", "Unable", 503)],
+    "kms": [Refusal("KMSInternalException", "Try again", 500), Refusal("DependencyTimeoutException", "Timed out", 500)],
     "iam": [Refusal("ServiceFailure", "The request has failed", 500)],
 }
 
@@ -36,6 +38,8 @@ class Weather:
     seed: int = 0
     # The share of calls that meet a Fault.
     faulty: float = 0
+    # The actions whose first call takes effect and gets no answer.
+    lost_answers: list[str] = dataclasses.field(default_factory=list)
     latency: float = 0
     # Up to this much more latency.
     jitter: float = 0
@@ -67,7 +71,9 @@ class Weather:
         self._seen[action] += 1
         return random.Random(f"{self.seed} {action} {self._seen[action]}")
 
-    def fault(self, dice: random.Random) -> Fault | None:
+    def fault(self, request: Request, dice: random.Random) -> Fault | None:
+        if request.action in self.lost_answers and self._seen[f"{request.service}:{request.action}"] == 1:
+            return Fault.LOST_ANSWER
         return dice.choice(list(Fault)) if dice.random() < self.faulty else None
 
 

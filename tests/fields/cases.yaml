@@ -209,6 +209,16 @@ fields:
   "*olumeType *.volumes.0.type": {to: gp2}
   Cluster.etcdClusters.0.manager.backupInterval: {to: 77m, says: "everyMinutes: 15 -> 77"}
   Cluster.prov.encryption.ageRecipients: {to: [age1ql3z7hjy54pw3hyww5ayyfg7zqgvc7w3j2elw8zmrj2kg5sfn9aqmcac8p]}
+  "Cluster.prov.kmsKey.*": {with: {Cluster.prov.kmsKey: {etcdVolumes: false}}}
+  Cluster.prov.kmsKey.id: {to: "arn:aws:kms:us-east-1:123456789012:key/planted"}
+  Cluster.prov.kmsKey.alias: {to: alias/planted}
+  Cluster.prov.kmsKey.deletionWindowDays: {to: 17, says: "deletion_window: 17"}
+  Cluster.prov.kmsKey.etcdVolumes: {to: true, says: replace etcd_volume/main/a}
+  Cluster.prov.kmsKey.rootVolumes:
+    {to: true, with: {Cluster.prov.kmsKey: {etcdVolumes: false, rootVolumes: false}}, says: update launch_template/nodes}
+  Cluster.prov.kmsKey.bucket: {to: true, with: {Cluster.prov.kmsKey: {etcdVolumes: false, bucket: false}}, says: update bucket}
+  "Cluster.prov.kmsKey.policy Cluster.prov.bucket.policy":
+    {to: '[{"Effect": "Allow", "Principal": {"Service": "planted.amazonaws.com"}, "Action": "*"}]', says: planted.amazonaws.com}
   Cluster.sshKeyName: {says: "-> planted"}
   SSHCredential.publicKey:
     {to: ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g test, says: key_pair}

@@ -73,7 +73,7 @@ class Stage:
         credentials = {"type": "authorized_user", "client_id": "test", "client_secret": "test"}
         credentials |= {"refresh_token": "owner", "token_uri": f"{google}/token"}
         (home / "google.json").write_text(json.dumps(credentials))
-        services = ("COMPUTE", "DNS", "IAM", "CLOUDRESOURCEMANAGER", "STORAGE")
+        services = ("COMPUTE", "DNS", "IAM", "CLOUDKMS", "CLOUDRESOURCEMANAGER", "STORAGE")
         self.environment = {f"CLOUDSDK_API_ENDPOINT_OVERRIDES_{service}": google for service in services}
         self.environment |= {name.upper(): value for name, value in KEYS.items()} | {
             "AWS_EC2_METADATA_DISABLED": "true",

@@ -45,6 +45,7 @@ PERMISSIONS = {
     r"compute\.instanceGroupManagers\.(resize|set\w+|\w+Instances|\w+Configs)": "update",
     r"compute\.(targetPools|instanceGroups)\.(add|remove|set)\w+": "update",
     r"compute\.instanceGroups\.listInstances": "list",
+    r"cloudkms\..*\.updatePrimaryVersion": "update",
     r"dns\.resourceRecordSets\.patch": "update",
     r"storage\.objectAccessControls\.(get|list)": "getIamPolicy",
     r"storage\.objectAccessControls\.\w+": "setIamPolicy",
@@ -53,9 +54,12 @@ PERMISSIONS = {
 
 def permission(call: Call) -> str:
     """The main one that a call needs."""
+    if call.action == "storage.projects.serviceAccount.get":
+        return "resourcemanager.projects.get"
     own = (verb for pattern, verb in PERMISSIONS.items() if re.fullmatch(pattern, call.action))
     collection = {"objectAccessControls": "objects"}.get(call.collection, call.collection)
-    return f"{call.service.removeprefix('cloud')}.{collection}.{next(own, VERBS.get(call.verb, call.verb))}"
+    service = {"cloudresourcemanager": "resourcemanager"}.get(call.service, call.service)
+    return f"{service}.{collection}.{next(own, VERBS.get(call.verb, call.verb))}"
 
 
 def holds(expression: str, resource: str) -> bool:

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 
 from .exchange import Json, Violation, unimplemented
 
-DOCUMENTS = ["compute.v1", "storage.v1", "dns.v1", "iam.v1", "cloudresourcemanager.v1", "cloudresourcemanager.v3"]
+DOCUMENTS = ["compute.v1", "storage.v1", "dns.v1", "iam.v1", "cloudkms.v1"]
+DOCUMENTS += ["cloudresourcemanager.v1", "cloudresourcemanager.v3"]
 # To pass over one of these would be to give a wrong answer.
 UNIMPLEMENTED = {"fields", "orderBy", "endOffset", "softDeleted", "predefinedDefaultObjectAcl"}
 TYPES: dict[str, tuple[type, ...]] = {

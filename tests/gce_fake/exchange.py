@@ -17,7 +17,7 @@ STATUSES = {
     503: "UNAVAILABLE",
 }
 # These answer with a `status`, where the older APIs list `errors`, each with a `reason`.
-NEWER_APIS = ("iam", "cloudresourcemanager")
+NEWER_APIS = ("cloudkms", "iam", "cloudresourcemanager")
 
 
 class Refusal(Exception):

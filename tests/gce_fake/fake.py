@@ -13,6 +13,7 @@ from .dns import Dns
 from .exchange import Call, Json, Refusal, Violation, unimplemented
 from .iam import Iam
 from .independent import IndependentStorage
+from .kms import Kms, without_remains
 from .portrait import portrait
 from .state import State
 from .storage import Download, Storage
@@ -54,6 +55,7 @@ class Fake:
             self.iam = Iam(self.state, self.access)
             self.compute = Compute(self.state, self.iam)
             self.storage, self.dns = Storage(self.state, self.access, self.iam), Dns(self.state)
+            self.kms = Kms(self.state, self.iam)
             self.calls: list[Json] = []
             self.broken: list[str] = []
             self.scripts: list[Script] = []
@@ -81,7 +83,7 @@ class Fake:
         with self.turn:
             self.compute.settle()
             views = {path: self.compute.view(path) for path in self.state.under("")}
-            return copy.deepcopy(views)
+            return copy.deepcopy(without_remains(views))
 
     def portrait(self, without: tuple[str, ...] = ()) -> Json:
         """`without` holds the starts of paths to leave out."""
@@ -175,7 +177,8 @@ class Fake:
             self.access.require(call, permission(call), call.project)
         if call.service == "compute":
             return self.compute.serve(call)
-        handlers = {"storage": self.storage.handlers, "dns": self.dns.handlers}.get(call.service, self.iam.handlers)
+        apis = {"storage": self.storage.handlers, "dns": self.dns.handlers, "cloudkms": self.kms.handlers}
+        handlers = apis.get(call.service, self.iam.handlers)
         if not (handler := handlers.get(f"{call.collection}.{call.verb}")):
             raise unimplemented(call.action)
         return handler(call)

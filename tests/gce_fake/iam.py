@@ -78,7 +78,7 @@ class Iam:
 
     def knows(self, email: str) -> bool:
         """Google's own accounts, such as a project's default one, are always there."""
-        if not email.endswith(".iam.gserviceaccount.com"):
+        if not email.endswith(".iam.gserviceaccount.com") or re.match(r"service-\d+@", email):
             return email.endswith(".gserviceaccount.com")
         return self._path(email) in self.state.resources and time.monotonic() >= self.known_from[email]
 

@@ -16,7 +16,7 @@ CHANCE = {
     "md5Hash",
     "size",
 }
-TIMES = {"creationTimestamp", "creationTime", "timeCreated", "updated"}
+TIMES = {"creationTimestamp", "creationTime", "createTime", "nextRotationTime", "timeCreated", "updated"}
 # Hashes of what holds a key, and the ids of clusters.
 HASH = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{12,}\b"
 WORD = r"[a-z0-9][-a-z0-9]*(\.\d+){0,3}"

@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import collections
 import hashlib
 import re
 from collections.abc import Callable
@@ -52,6 +53,8 @@ class Storage:
         self.state, self.access, self.iam = state, access, iam
         self.contents: dict[str, bytes] = {}
         self.projects: dict[str, str] = {}
+        # The versions that were overwritten or deleted, by bucket and generation. They can be listed and deleted.
+        self.noncurrent: dict[str, dict[str, Json]] = collections.defaultdict(dict)
         self.handlers: dict[str, Callable[[Call], Json]] = {
             "buckets.insert": self.create_bucket,
             "buckets.get": self.bucket,
@@ -61,6 +64,7 @@ class Storage:
             "buckets.getIamPolicy": self.get_policy,
             "buckets.setIamPolicy": self.set_policy,
             "buckets.testIamPermissions": self.test_permissions,
+            "serviceAccount.get": self.service_agent,
             "objects.insert": self.put_object,
             "objects.get": self.get_object,
             "objects.list": self.list_objects,
@@ -101,8 +105,6 @@ class Storage:
 
     def _store_bucket(self, bucket: Json) -> Json:
         check_labels(bucket.get("labels", {}))
-        if bucket.get("versioning", {}).get("enabled"):
-            raise unimplemented("object versioning")
         bucket |= {"updated": timestamp(), "etag": self.state.etag(), "location": bucket["location"].upper()}
         self.state.resources[f"b/{bucket['name']}"] = bucket
         return bucket
@@ -130,6 +132,11 @@ class Storage:
         self.iam.set_policy(f"b/{name}", {"bindings": bindings})
         return bucket
 
+    def service_agent(self, call: Call) -> Json:
+        self.access.require(call, permission(call), call.project)
+        email = f"service-{project_number(call.project)}@gs-project-accounts.iam.gserviceaccount.com"
+        return {"kind": "storage#serviceAccount", "email_address": email}
+
     def list_buckets(self, call: Call) -> Json:
         self.access.require(call, permission(call), call.project)
         names = (name for name, project in self.projects.items() if project == call.project)
@@ -145,7 +152,7 @@ class Storage:
 
     def delete_bucket(self, call: Call) -> None:
         name = self.bucket(call)["name"]
-        if self.state.under(f"b/{name}/o/"):
+        if self.state.under(f"b/{name}/o/") or self.noncurrent[name]:
             raise Refusal(409, "conflict", "The bucket you tried to delete is not empty.")
         del self.state.resources[f"b/{name}"], self.state.resources[f"b/{name}/policy"], self.projects[name]
 
@@ -193,6 +200,10 @@ class Storage:
         roles = {entry["entity"]: entry["role"] for entry in acl}
         return [{"entity": who, "role": role} for who, role in roles.items()]
 
+    def _keep_version(self, bucket: Json, old: Json) -> None:
+        if bucket.get("versioning", {}).get("enabled"):
+            self.noncurrent[bucket["name"]][old["generation"]] = old | {"timeDeleted": timestamp()}
+
     def put_object(self, call: Call) -> Json:
         bucket, content = self._bucket(call), call.media or b""
         key = call.parameters.get("name") or call.body.get("name") or ""
@@ -214,8 +225,11 @@ class Storage:
         own = {"kind": "storage#object", "bucket": bucket["name"], "name": key, "size": str(len(content)), "acl": acl}
         own |= {"generation": self.state.number(), "metageneration": "1", "md5Hash": md5, "etag": self.state.etag()}
         own |= {"timeCreated": timestamp(), "updated": timestamp()}
-        if kms_key := call.parameters.get("kmsKeyName") or call.body.get("kmsKeyName"):
+        default_key = bucket.get("encryption", {}).get("defaultKmsKeyName")
+        if kms_key := call.parameters.get("kmsKeyName") or call.body.get("kmsKeyName") or default_key:
             own["kmsKeyName"] = f"{kms_key}/cryptoKeyVersions/1"
+        if old:
+            self._keep_version(bucket, old)
         self.state.resources[path], self.contents[path] = merged({}, call.body | own), content
         return self._view(call, self.state.resources[path])
 
@@ -239,6 +253,9 @@ class Storage:
                 entries[key[: end + len(delimiter)]] = key[: end + len(delimiter)]
             else:
                 entries[key] = self._view(call, found)
+        for generation, old in self.noncurrent[call.parameters["bucket"]].items():
+            if call.parameters.get("versions") and old["name"].startswith(prefix):
+                entries[f"{old['name']}#{generation}"] = self._view(call, old)
         page = self.state.page(call, entries, most=1000)
         listed = page.get("items", [])
         items, prefixes = ([entry for entry in listed if isinstance(entry, kind)] for kind in (dict, str))
@@ -257,7 +274,14 @@ class Storage:
         return self._view(call, self._update(call, call.body))
 
     def delete_object(self, call: Call) -> None:
-        path, _ = self._object(call)
+        bucket, generation = self._bucket(call), call.parameters.get("generation")
+        if generation in self.noncurrent[bucket["name"]]:
+            self._require(call, permission(call), call.parameters["object"])
+            del self.noncurrent[bucket["name"]][generation]
+            return
+        path, found = self._object(call)
+        if not generation:
+            self._keep_version(bucket, found)
         del self.state.resources[path], self.contents[path]
 
     def _acl(self, call: Call) -> list[Json]:

@@ -6,6 +6,7 @@ mod command_lines;
 mod commands;
 mod defaults;
 mod delete;
+mod encryption;
 mod faults;
 mod fleet_workflows;
 mod fleets;

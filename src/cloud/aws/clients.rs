@@ -66,6 +66,7 @@ pub struct Aws {
     pub(super) route53: aws_sdk_route53::Client,
     pub(super) sqs: aws_sdk_sqs::Client,
     pub(super) events: aws_sdk_eventbridge::Client,
+    pub(super) kms: aws_sdk_kms::Client,
     pub(super) s3_at_home: aws_sdk_s3::Client,
     buckets: Mutex<HashMap<String, Arc<OnceCell<aws_sdk_s3::Client>>>>,
 }
@@ -150,6 +151,7 @@ impl Aws {
             route53: client!(aws_sdk_route53, &config),
             sqs: client!(aws_sdk_sqs, &config),
             events: client!(aws_sdk_eventbridge, &config),
+            kms: client!(aws_sdk_kms, &config),
             s3_at_home: aws_sdk_s3::Client::from_conf(s3_settings(&config).interceptor(WriteOnce).build()),
             buckets: Mutex::default(),
             role: None,

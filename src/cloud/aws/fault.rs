@@ -62,6 +62,8 @@ pub(super) fn classify(code: &str, message: &str, status: u16) -> FaultClass {
         // These are about a gateway that was attached a moment ago.
         "InvalidParameterValue" if says(&["network gateway igw-"]) => FaultClass::Unseen,
         "Gateway.NotAttached" | "InvalidSubnet" | "InvalidSecurityGroup" | "InvalidVPCId" => FaultClass::Unseen,
+        // S3 and KMS learn of a new role well after IAM lists it.
+        "MalformedPolicy" | "MalformedPolicyDocumentException" if says(&["nvalid principal"]) => FaultClass::Unseen,
         "NoSuchEntity" if says(&[":policy/"]) => FaultClass::Unknown,
         "InvalidSubnet.Conflict"
         | "BucketAlreadyOwnedByYou"

@@ -77,6 +77,7 @@ static KINDS: LazyLock<Registry<Aws>> = LazyLock::new(|| {
         register::<dns::hosted_zone::HostedZone>(),
         register::<dns::zone_association::ZoneAssociation>(),
         register::<dns::record::DnsRecord>(),
+        register::<storage::kms_key::KmsKey>(),
         register::<storage::bucket::Bucket>(),
         register::<storage::object::Object>(),
         register::<storage::managed_file::ManagedFile>(),

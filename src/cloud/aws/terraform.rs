@@ -7,12 +7,14 @@ use super::KINDS;
 use super::compute::network_interface::NetworkInterface;
 use super::network::{egress_gateway::EgressGateway, nat_gateway::NatGateway, security_group::SecurityGroup};
 use super::storage::bucket::Bucket;
+use super::storage::kms_key::KmsKey;
 use crate::cloud::kind::Kind;
 use crate::names::short_hash;
 use crate::terraform::{Attribute, Block, Provider, References, Subject};
 use crate::value::Value;
 
-pub const PROVIDER: Provider = Provider { mapping: |kind| KINDS.mapping(kind), storage: &[Bucket::KIND], preamble };
+pub const PROVIDER: Provider =
+    Provider { mapping: |kind| KINDS.mapping(kind), storage: &[Bucket::KIND, KmsKey::KIND], preamble };
 
 fn preamble(references: &References, region: &str, account: &str) -> Vec<Block> {
     let version = Value::from(json!({"source": "hashicorp/aws", "version": "~> 6.0"}));
@@ -43,7 +45,8 @@ pub(super) fn filter(name: &str, value: impl Into<Value>) -> Block {
 
 /// The provider takes a key only by its ARN.
 pub(super) fn key_arn(subject: &Subject<'_>, key: &Value) -> Value {
-    match key.as_str().filter(|key| !key.is_empty() && !key.starts_with("arn:")) {
+    let is_of_a_task = subject.references().source(key).is_some();
+    match key.as_str().filter(|key| !key.is_empty() && !key.starts_with("arn:") && !is_of_a_task) {
         Some(name) => {
             let source = Block::labelled(["data", "aws_kms_key", &format!("key_{}", short_hash(name, 8))]);
             subject.look_up(source.set("key_id", name), "arn")

@@ -30,6 +30,7 @@ pub enum Api {
     Compute,
     Dns,
     Iam,
+    Kms,
     Projects,
     Storage,
     Upload,

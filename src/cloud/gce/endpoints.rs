@@ -3,10 +3,11 @@
 use super::client::Api;
 
 /// Each service's name, and the path of its API.
-const SERVICES: [(Api, &str, &str); 6] = [
+const SERVICES: [(Api, &str, &str); 7] = [
     (Api::Compute, "compute", "compute/v1"),
     (Api::Dns, "dns", "dns/v1"),
     (Api::Iam, "iam", "v1"),
+    (Api::Kms, "cloudkms", "v1"),
     (Api::Projects, "cloudresourcemanager", "v1"),
     (Api::Storage, "storage", "storage/v1"),
     (Api::Upload, "storage", "storage/v1"),

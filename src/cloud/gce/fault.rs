@@ -9,6 +9,7 @@ use crate::resource::{Fault, FaultClass, Outcome};
 
 /// The code of a write whose generation, fingerprint or etag was out of date.
 pub const STALE: &str = "conditionnotmet";
+const KEY_DENIALS: [&str; 2] = ["cryptoKeyVersions.useToEncrypt", "Permission denied on Cloud KMS key"];
 const SHOWN: usize = 200;
 
 pub fn causes(error: &dyn Error) -> String {
@@ -49,6 +50,8 @@ fn sort(call: &Call, status: u16, reason: &str, message: &str) -> Fault {
         _ if code == "quotaexceeded" || code.starts_with("zoneresourcepoolexhausted") => FaultClass::Fatal,
         (_, STALE | "aborted" | "resourcenotready" | "resourceinusebyanotherresource") => FaultClass::NotYet,
         (408 | 500 | 502..=504, _) => FaultClass::Transient,
+        // Disks and buckets learn that their service agents may use a new key some time after the grant.
+        (400 | 403, _) if KEY_DENIALS.iter().any(|words| message.contains(words)) => FaultClass::Unseen,
         (401 | 403, _) => FaultClass::Denied,
         (404, _) => FaultClass::Unseen,
         (409, _) => FaultClass::Exists,

@@ -21,6 +21,7 @@ pub mod prelude {
     pub use crate::cloud::gce::client::{Api, Gce};
     pub use crate::cloud::gce::fault::Absent;
     pub use crate::cloud::gce::json::{Read, given, project_of};
+    pub use crate::cloud::gce::rights::Permissions;
     pub(in crate::cloud::gce) use crate::cloud::gce::{marks, terraform};
     pub use crate::cloud::kind::prelude::*;
     pub use crate::resource::Role;

@@ -52,6 +52,7 @@ static KINDS: LazyLock<Registry<Gce>> = LazyLock::new(|| {
         register::<workloads::Route>(),
         register::<dns::Zone>(),
         register::<dns::Record>(),
+        register::<storage::kms_key::KmsKey>(),
         register::<storage::bucket::Bucket>(),
         register::<storage::access::Access>(),
         register::<storage::object::Object>(),
@@ -74,8 +75,7 @@ impl Client for Gce {
     /// Names are unique and reads of them do not lag, so no create can make a duplicate.
     const MARKING: Marking = Marking::Claim;
 
-    /// A custom role is a list of names, and those are in each kind's schema.
-    type Permissions = ();
+    type Permissions = rights::Permissions;
 
     fn kinds() -> &'static Registry<Self> {
         &KINDS

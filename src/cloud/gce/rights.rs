@@ -11,8 +11,27 @@ use crate::cloud::needs::{Needs, StoreUse};
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::exec::Stop;
 use crate::plan::{Action, Step};
-use crate::resource::Lifecycle;
+use crate::resource::{FieldName, Lifecycle};
 use crate::value::{Map, field};
+
+/// A custom role is a list of names, and those are in each kind's schema. This says which only some clusters need.
+#[derive(Default)]
+pub struct Permissions {
+    /// The kind makes no call unless a task or the state store names one.
+    pub on_request: bool,
+    /// The permissions that are used only for a field, with that field.
+    pub only_with: &'static [(&'static str, FieldName)],
+}
+
+fn is_on_request(kind: &str) -> bool {
+    super::KINDS.get(kind).is_some_and(|registered| registered.permissions.on_request)
+}
+
+/// The field without which a kind never uses this permission, if there is one.
+fn required_field(kind: &str, permission: &str) -> Option<FieldName> {
+    let mut conditions = super::KINDS.get(kind)?.permissions.only_with.iter();
+    conditions.find(|(name, _)| *name == permission).map(|(_, field)| *field)
+}
 
 fn store_note(store: &StoreUse) -> String {
     let root = format!("projects/_/buckets/{}", store.bucket);
@@ -35,7 +54,8 @@ pub fn custom_role(needs: &Needs) -> (String, Vec<String>) {
     for duty in needs.duties.iter().filter(|duty| !duty.schema.read_actions.is_empty()) {
         let resources = || duty.made.iter().chain(&duty.shared).chain(&duty.others);
         // These kinds look only where a task points, so with no task they make no call.
-        if resources().next().is_none() && (duty.schema.role == Role::Lookup || duty.schema.service == "dns") {
+        let follows_tasks = duty.schema.role == Role::Lookup || duty.schema.service == "dns";
+        if resources().next().is_none() && (follows_tasks || is_on_request(duty.schema.kind)) {
             continue;
         }
         permissions.extend(duty.schema.read_actions);
@@ -44,7 +64,9 @@ pub fn custom_role(needs: &Needs) -> (String, Vec<String>) {
         }
         let only_shares = !duty.shared.is_empty() && duty.made.is_empty() && duty.others.is_empty();
         if !duty.phases.is_empty() && !only_shares {
-            permissions.extend(duty.schema.write_actions);
+            let is_set = |name: FieldName| resources().any(|spec| *name.of(spec) != Value::Null);
+            let is_used = |permission: &&&str| required_field(duty.schema.kind, permission).is_none_or(is_set);
+            permissions.extend(duty.schema.write_actions.iter().filter(is_used));
         }
         for project in resources().filter_map(home).filter(|project| *project != needs.account) {
             notes.insert(format!("the network is in the project {project}, so the role is needed there too; and this project's Google APIs service agent needs roles/compute.networkUser there"));
@@ -103,7 +125,9 @@ fn permissions_of(step: &Step) -> Vec<&'static str> {
         Action::Delete if is_plain => ends_with_any(name, &[".delete", "Operations.get", ".updatePolicy", "IamPolicy"]),
         _ => true,
     };
-    declared.iter().copied().filter(is_used).collect()
+    let is_changed = |name: FieldName| step.changes.iter().any(|change| change.field == name);
+    let has_its_field = |name: &&'static str| required_field(step.schema.kind, name).is_none_or(is_changed);
+    declared.iter().copied().filter(is_used).filter(has_its_field).collect()
 }
 
 async fn check_rights(

@@ -4,13 +4,15 @@
 use serde_json::json;
 
 use super::storage::bucket::Bucket;
+use super::storage::kms_key::KmsKey;
 use super::{KINDS, marks};
 use crate::cloud::kind::{Kind, from_map};
 use crate::resource::FieldName;
 use crate::terraform::{Attribute, Block, Provider, References, Subject};
 use crate::value::Value;
 
-pub const PROVIDER: Provider = Provider { mapping: |kind| KINDS.mapping(kind), storage: &[Bucket::KIND], preamble };
+pub const PROVIDER: Provider =
+    Provider { mapping: |kind| KINDS.mapping(kind), storage: &[Bucket::KIND, KmsKey::KIND], preamble };
 
 fn preamble(_: &References, region: &str, project: &str) -> Vec<Block> {
     let version = Value::from(json!({"source": "hashicorp/google", "version": "~> 7.0"}));

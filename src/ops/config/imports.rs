@@ -23,6 +23,14 @@ const OUT_OF_REACH: [&str; 9] = [
     "driftExceptions",
 ];
 
+/// Those under `prov` that only name a resource.
+const WITHIN_REACH: [&str; 3] = ["prov.bucket.kmsKeyId", "prov.encryption.kmsKeyId", "prov.kmsKey.id"];
+
+fn is_out_of_reach(path: &str) -> bool {
+    let section = path.split('.').next().unwrap_or_default();
+    path.is_empty() || (OUT_OF_REACH.contains(&section) && !WITHIN_REACH.contains(&path))
+}
+
 fn bindings(manifest: &Manifest) -> &[Entry] {
     manifest.own_setting("fromStacks").map_or(&[], Node::entries)
 }
@@ -116,7 +124,7 @@ fn fill(manifest: &mut Manifest, binding: &Entry, owner: &str, intent: &Intent) 
         |cause: String| Diagnostic::error(format!("cannot set `{path}` from a stack: {cause}")).at(&binding.key_span);
     if stack == owner {
         return Err(error("a stack cannot use its own outputs".into()).help("use `let`"));
-    } else if path.is_empty() || OUT_OF_REACH.contains(&path.split('.').next().unwrap_or_default()) {
+    } else if is_out_of_reach(path) {
         return Err(unreachable("it must be written out".into()));
     }
     let lacks = |help: String| error(format!("stack `{name}` has no output `{output}`")).help(help);

@@ -9,6 +9,7 @@ mod capacity;
 mod case;
 mod config_base;
 mod drift_checks;
+mod encryption;
 pub mod isolation;
 mod issuer;
 mod karpenter;

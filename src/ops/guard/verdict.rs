@@ -2,7 +2,7 @@
 
 use super::case::Case;
 use super::{
-    addons, capacity, config_base, drift_checks, isolation, issuer, karpenter, other_phases, pins, protection, resize,
+    addons, capacity, config_base, drift_checks, encryption, isolation, issuer, karpenter, other_phases, pins, protection, resize,
     sharing, takeover, versions,
 };
 use crate::diag::{Diagnostic, Diagnostics, Severity};
@@ -21,6 +21,7 @@ const GUARDS: &[Guard] = &[
     resize::check,
     capacity::check,
     config_base::check,
+    encryption::check,
     protection::check,
     karpenter::check,
     issuer::check,

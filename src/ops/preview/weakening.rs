@@ -125,6 +125,9 @@ fn cluster_encryption(cluster: Pair<'_>) -> Vec<Concern> {
     if encryption.at("kmsKeyId").is_dropped() {
         concerns.push(weaker("prov.encryption", "keys and boot files are no longer encrypted with your KMS key"));
     }
+    if cluster.at("prov").at("kmsKey").at("rootVolumes").is_dropped() {
+        concerns.push(weaker("prov.kmsKey", "root volumes are no longer encrypted with your KMS key"));
+    }
     if encryption.at("ageRecipients").is_dropped() {
         concerns.push(weaker("prov.encryption", "encryption of the private keys in the state store is turned off"));
     }

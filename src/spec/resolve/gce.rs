@@ -1,5 +1,7 @@
 //! What is different on Google Compute Engine: the project, regional subnets, zones, machines, disks and labels.
 
+mod subnet_settings;
+
 use std::collections::BTreeSet;
 
 use ipnet::Ipv4Net;
@@ -42,7 +44,7 @@ pub fn region_of(zone: &str) -> Option<&str> {
     (is_region(region) && letter.len() == 1 && is_gce_name(letter)).then_some(region)
 }
 
-fn check_key(path: &str, key: Option<&String>, report: &mut Report<'_>) {
+pub(super) fn check_key(path: &str, key: Option<&String>, report: &mut Report<'_>) {
     let Some(key) = key else { return };
     let steps: Vec<&str> = key.split('/').collect();
     if !matches!(steps[..], ["projects", _, "locations", _, "keyRings", _, "cryptoKeys", _]) {
@@ -123,6 +125,7 @@ pub fn resolve_network(cluster: &mut ClusterSpec, stored: &Allocations, report: 
     if let Some(id) = cluster.network_id.as_ref().filter(|id| !is_network(id)) {
         report.error("networkID", format!("`{id}` is not a network"), "give its name, or HOST-PROJECT/NAME");
     }
+    subnet_settings::resolve(cluster, report);
     if cluster.subnets.is_empty() {
         report.missing("subnets", "[{name: main, region: us-central1, type: Private}]");
     }

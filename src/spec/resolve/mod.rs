@@ -6,6 +6,7 @@ mod basics;
 mod charts;
 mod defaults;
 mod dns;
+mod encryption;
 mod etcd;
 mod gce;
 mod gpu;
@@ -85,6 +86,7 @@ pub fn resolve_with(
     shutdown::resolve(&mut cluster, report);
     pod_network::resolve(&mut cluster, report);
     dns::resolve(&mut cluster, report);
+    encryption::resolve(&mut cluster, report);
     charts::resolve(&mut cluster, report);
     runtime::resolve(&mut cluster, report);
     identity::resolve(&mut cluster, report);

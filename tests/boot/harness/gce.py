@@ -27,7 +27,7 @@ class GceSite(Ground):
         credentials |= {"refresh_token": "owner", "token_uri": f"{self.endpoint}/token"}
         (file := self.workdir / "credentials.json").write_text(json.dumps(credentials))
         self.env["GOOGLE_APPLICATION_CREDENTIALS"] = str(file)
-        for service in ("COMPUTE", "DNS", "IAM", "CLOUDRESOURCEMANAGER", "STORAGE"):
+        for service in ("COMPUTE", "DNS", "IAM", "CLOUDKMS", "CLOUDRESOURCEMANAGER", "STORAGE"):
             self.env[f"CLOUDSDK_API_ENDPOINT_OVERRIDES_{service}"] = self.endpoint
         return self._answer
 

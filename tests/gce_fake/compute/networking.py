@@ -58,6 +58,8 @@ def subnetwork(resources: Resources, path: str, new: Json) -> None:
         if wanted.version != 4 or not 4 <= wanted.prefixlen <= 29 or any(map(wanted.overlaps, taken)):
             raise invalid("resource.ipCidrRange", text, "It is too small, or conflicts with an existing subnetwork.")
         taken.append(wanted)
+    if new.get("logConfig", {}).get("enable"):
+        fill(new["logConfig"], aggregationInterval="INTERVAL_5_SEC", flowSampling=0.5, metadata="EXCLUDE_ALL_METADATA")
     new["gatewayAddress"] = str(subnet_range(new["ipCidrRange"], "")[1])
     fill(new, privateIpGoogleAccess=False, purpose="PRIVATE", stackType="IPV4_ONLY")
 

@@ -1,5 +1,6 @@
 //! The real binary against the fake of Google Cloud in `tests/gce_fake`.
 
+mod encryption;
 mod faults;
 mod kills;
 mod kinds;

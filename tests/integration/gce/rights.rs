@@ -4,7 +4,7 @@ use super::{ROLL, varied};
 use crate::support::*;
 
 /// Makes the role that these flags print, and gives it to `user:NAME@example.com`.
-fn hire(world: &World, name: &str, flags: &str) -> String {
+pub(super) fn hire(world: &World, name: &str, flags: &str) -> String {
     grant(world, name, flags, format!("user:{name}@example.com"))
 }
 

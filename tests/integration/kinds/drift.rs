@@ -49,11 +49,13 @@ fn differences(step: &Step) -> BTreeSet<String> {
 
 /// Google refuses a patch of some resources without their fingerprint.
 fn call_google(world: &World, method: &str, mut parameters: Json) {
-    let mut address = parameters.clone();
-    address.as_object_mut().unwrap().remove("body");
-    let current = world.google(&method.replace(".patch", ".get"), address);
-    if current["fingerprint"].is_string() {
-        parameters["body"]["fingerprint"] = current["fingerprint"].clone();
+    if let Some(collection) = method.strip_suffix(".patch") {
+        let mut address = parameters.clone();
+        address.as_object_mut().unwrap().remove("body");
+        let current = world.google(&format!("{collection}.get"), address);
+        if current["fingerprint"].is_string() {
+            parameters["body"]["fingerprint"] = current["fingerprint"].clone();
+        }
     }
     world.google(method, parameters);
 }

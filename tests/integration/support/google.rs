@@ -24,7 +24,7 @@ impl World {
 
     /// Every world has these, so that no run looks for Google or for a metadata server.
     pub fn google_settings(&self) -> BTreeMap<String, String> {
-        let services = ["COMPUTE", "DNS", "IAM", "CLOUDRESOURCEMANAGER", "STORAGE"];
+        let services = ["COMPUTE", "DNS", "IAM", "CLOUDKMS", "CLOUDRESOURCEMANAGER", "STORAGE"];
         let endpoints =
             services.map(|name| (format!("CLOUDSDK_API_ENDPOINT_OVERRIDES_{name}"), self.proxy.endpoint.clone()));
         let credentials = ("GOOGLE_APPLICATION_CREDENTIALS".to_owned(), self.path(CREDENTIALS).display().to_string());

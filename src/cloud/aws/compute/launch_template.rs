@@ -33,7 +33,7 @@ fields! {
         public_ip: bool,
         /// Gives each machine an IPv6 address too.
         ipv6: bool,
-        disks: Vec<Disk>,
+        disks: Vec<Disk> => refers(&["aws.kms_key"]),
         user_data: String => secret,
         compress_user_data: bool,
         metadata_tokens: String => required,

@@ -24,7 +24,7 @@ fields! {
         throughput: Option<i32> => optional,
         /// When left out, the account's default decides.
         encrypted: Option<bool> => optional replace,
-        kms_key: String => replace,
+        kms_key: String => replace refers(&["aws.kms_key"]),
         non_default_settings: NonDefault => watched,
         tags: Tags => merged,
         instance: String => output,

@@ -3,6 +3,7 @@
 pub mod instance_profile;
 pub mod oidc_provider;
 pub mod policy;
+pub mod resource_policy;
 pub mod role;
 pub mod statements;
 

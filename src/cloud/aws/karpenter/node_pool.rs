@@ -21,7 +21,7 @@ fields! {
         /// The group's name, which its instances have as a tag.
         name: String => required key fixed,
         text: String => required,
-        kms_key: String,
+        kms_key: String => refers(&["aws.kms_key"]),
         /// Without a `kms_key`, it is written with SSE-S3 and not with the bucket's default, which may be a KMS key.
         sse_s3: bool => unread,
         instances: Vec<String> => output,

@@ -118,7 +118,7 @@ fn is_read(action: &str) -> bool {
 }
 
 fn is_removal(action: &str) -> bool {
-    let verbs = ["Delete", "Release", "Revoke", "Detach", "Disassociate", "Remove", "Terminate"];
+    let verbs = ["Delete", "Release", "Revoke", "Detach", "Disassociate", "Remove", "Terminate", "Schedule"];
     verbs.iter().any(|verb| operation(action).starts_with(verb))
 }
 
@@ -152,10 +152,6 @@ impl Needs {
             }
             grants.extend(self.key_grants(duty));
         }
-        if !self.strict_drift {
-            // Whoever can write a bucket's policy can give anyone its files, and only strict drift has a use for that.
-            grants.retain(|(action, _)| is_read(action) || !action.ends_with("BucketPolicy"));
-        }
         grants.extend(self.grants_in(self.store.as_ref()));
         grants.extend(self.takeover_grants());
         if self.preflight {
@@ -179,7 +175,11 @@ impl Needs {
 
     /// S3 and EC2 use a KMS key with the rights of whoever calls them.
     fn key_grants(&self, duty: &Duty) -> Vec<Grant> {
-        let keys = texts(duty.own(), "kms_key");
+        let mut keys = texts(duty.own(), "kms_key");
+        if duty.own().any(|spec| !field(spec, "kms_key").is_known()) {
+            // A task makes the key, so its id is not known yet.
+            keys.insert(self.arn("kms", "key/*"));
+        }
         let (actions, through): (&[&str], _) = match (duty.schema.service, duty.phases.is_empty()) {
             _ if keys.is_empty() => return Vec::new(),
             ("ec2", true) => return Vec::new(),
@@ -277,7 +277,7 @@ impl Needs {
             document.notes.push(tags_note.into());
             document.notes.push(format!("to fit, it leaves out {READ_TAGS} and the use of a bucket's default KMS key"));
         }
-        if document.size() > SIZE_LIMIT {
+        if document.size() > SIZE_LIMIT && !super::storage::bucket::has_policy(self) {
             // A run then warns that it did not look for what others have added to its bucket's policy.
             grants.retain(|(action, _)| !action.ends_with("BucketPolicy"));
             document = PolicyDocument { notes: document.notes, ..PolicyDocument::new(grants) };

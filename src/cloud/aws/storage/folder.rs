@@ -19,6 +19,8 @@ fields! {
         pinned: BTreeMap<String, String> => fixed,
         /// Each etcd cluster's members, under `etcd NAME`. A guard decides which changes to them are safe.
         etcd_members: BTreeMap<String, String>,
+        /// That of the file which marks it.
+        kms_key: String => refers(&["aws.kms_key"]),
         receipt: String => output receipt,
     }
 }
@@ -32,6 +34,7 @@ impl Folder {
             id: marker.id,
             bucket: marker.bucket,
             folder: marker.folder,
+            kms_key: marker.kms_key,
             receipt: marker.receipt,
         }
     }
@@ -39,7 +42,7 @@ impl Folder {
     fn marker(&self) -> Object {
         let (bucket, folder, content) =
             (self.bucket.clone(), self.folder.clone(), pins::print(&self.pinned, &self.etcd_members));
-        Object { bucket, folder, path: MARKER.into(), content, ..Object::default() }
+        Object { bucket, folder, path: MARKER.into(), content, kms_key: self.kms_key.clone(), ..Object::default() }
     }
 }
 

@@ -11,7 +11,7 @@ fields! {
         folder: String => required key locator replace,
         path: String => required key replace,
         text: String => required,
-        kms_key: String,
+        kms_key: String => refers(&["aws.kms_key"]),
         /// Without a `kms_key`, it is written with SSE-S3 and not with the bucket's default, which may be a KMS key.
         sse_s3: bool => unread,
         receipt: String => output receipt,

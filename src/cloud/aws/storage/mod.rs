@@ -1,9 +1,11 @@
-//! S3.
+//! S3 and KMS.
 
 pub mod bucket;
 mod bucket_policy;
+mod bucket_settings;
 pub mod encryption;
 pub mod folder;
+pub mod kms_key;
 pub mod managed_file;
 pub mod object;
 mod public_access;

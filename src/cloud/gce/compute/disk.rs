@@ -9,7 +9,7 @@ fields! {
         /// In GiB.
         size: i32 => required grow,
         disk_type: String => required fixed,
-        kms_key: String => fixed,
+        kms_key: String => fixed refers(&["gce.kms_key"]),
         labels: Tags => merged,
     }
 }

@@ -26,7 +26,7 @@ fields! {
         image: String => required replace,
         disk_size: i32 => required replace,
         disk_type: String => required replace,
-        kms_key: String => replace,
+        kms_key: String => replace refers(&["gce.kms_key"]),
         subnet: String => required replace refers(&["gce.subnet"]),
         public_ip: bool => replace,
         forwards_ip: bool => replace,

@@ -11,6 +11,8 @@ pub enum Holder<'a> {
     /// By its path.
     Account(&'a str),
     Bucket(&'a str),
+    /// A Cloud KMS key, by its path.
+    Key(&'a str),
 }
 
 pub struct Policy(Json);
@@ -31,6 +33,9 @@ impl Policy {
                 .with("options.requestedPolicyVersion", VERSION),
             Holder::Bucket(name) => {
                 Api::Storage.get(format!("b/{name}/iam")).with("optionsRequestedPolicyVersion", VERSION)
+            }
+            Holder::Key(path) => {
+                Api::Kms.get(format!("{path}:getIamPolicy")).with("options.requestedPolicyVersion", VERSION)
             }
         };
         gce.send(call).await.map(Self)
@@ -53,6 +58,7 @@ impl Policy {
             }
             Holder::Account(path) => Api::Iam.post(format!("{path}:setIamPolicy"), json!({"policy": policy.0})),
             Holder::Bucket(name) => Api::Storage.call(reqwest::Method::PUT, format!("b/{name}/iam")).json(policy.0),
+            Holder::Key(path) => Api::Kms.post(format!("{path}:setIamPolicy"), json!({"policy": policy.0})),
         };
         gce.send(call).await.map(drop)
     }

@@ -14,6 +14,9 @@ fields! {
     pub struct Bucket {
         id: String => output,
         name: String => required key locator replace max(63),
+        versioning: Option<bool> => remembered,
+        /// The default key of new objects. The project's Cloud Storage service agent must be allowed to use it.
+        kms_key: String => remembered refers(&["gce.kms_key"]),
         non_default_settings: NonDefault => watched,
         labels: Tags => merged,
         /// Whether access is given by bindings alone, and not by ACLs.
@@ -34,8 +37,12 @@ fn access_settings() -> Json {
     json!({"uniformBucketLevelAccess": {"enabled": true}, "publicAccessPrevention": "enforced"})
 }
 
-fn read(bucket: &Json) -> Bucket {
+/// A setting that no task has or had is left out, so that what others have set stays.
+fn read(bucket: &Json, tasks: &[Bucket]) -> Bucket {
     let name = bucket["name"].text();
+    let own = || tasks.iter().filter(|task| task.name == name);
+    let versioning = own().any(|task| task.versioning.is_some()).then(|| bucket["versioning"]["enabled"] == true);
+    let kms_key = own().any(|task| !task.kms_key.is_empty()).then(|| bucket["encryption"]["defaultKmsKeyName"].text());
     let uniform = is_uniform(bucket);
     let warning = (!uniform).then(|| {
         format!("gs://{name} has ACLs, so a machine that may write there can overwrite and delete all of it; turn on uniform access")
@@ -48,10 +55,25 @@ fn read(bucket: &Json) -> Bucket {
     Bucket {
         id: name.clone(),
         name,
+        versioning,
+        kms_key: kms_key.unwrap_or_default(),
         non_default_settings,
         labels: bucket["labels"].labels(),
         uniform,
         warning: warning.unwrap_or_default(),
+    }
+}
+
+impl Bucket {
+    /// Adds the settings that differ from those of `old` to the body of a request.
+    fn add_settings(&self, old: &Self, body: &mut Json) {
+        let has_versioning = self.versioning == Some(true);
+        if has_versioning != (old.versioning == Some(true)) {
+            body["versioning"] = json!({"enabled": has_versioning});
+        }
+        if self.kms_key != old.kms_key {
+            body["encryption"] = json!({"defaultKmsKeyName": given(&self.kms_key)});
+        }
     }
 }
 
@@ -64,6 +86,7 @@ impl Kind for Bucket {
     fn schema() -> Schema {
         Schema {
             holds_data: true,
+            risks: |changes, _| crate::cloud::buckets::risks(changes),
             read_actions: &["storage.buckets.get", READ_POLICY],
             write_actions: &[
                 "storage.buckets.create",
@@ -86,6 +109,9 @@ impl Kind for Bucket {
                     .resource(&[("name", Self::name)])
                     .set("location", bucket.region())
                     .set("uniform_bucket_level_access", true);
+                let versioning = Block::new("versioning").set("enabled", bucket.get(Self::versioning));
+                let encryption = Block::new("encryption").set("default_kms_key_name", bucket.get(Self::kms_key));
+                let block = block.nest(versioning.unless_empty()).nest(encryption.unless_empty());
                 vec![terraform::labelled(bucket, block.set("public_access_prevention", "enforced"))]
             },
             ..Mapping::EMPTY
@@ -97,17 +123,20 @@ impl Kind for Bucket {
         for name in query.texts(Self::KIND, "name") {
             buckets.extend(describe(gce, &name).await.or_absent()?);
         }
-        Ok(seen(&buckets, query, read))
+        let tasks = Self::tasks(query);
+        Ok(seen(&buckets, query, |bucket| read(bucket, &tasks)))
     }
 
     async fn create(&self, gce: &Gce, job: &Job<'_>) -> Outcome<Self> {
-        let body = json!({
+        let mut body = json!({
             "name": self.name,
             "location": gce.region,
             "labels": marks::labels(job.mark, &self.labels),
             "iamConfiguration": access_settings(),
         });
-        Ok(read(&gce.send(Api::Storage.post("b", body).with("project", &gce.project)).await?))
+        self.add_settings(&Self::default(), &mut body);
+        let made = gce.send(Api::Storage.post("b", body).with("project", &gce.project)).await?;
+        Ok(read(&made, std::slice::from_ref(self)))
     }
 
     async fn update(&self, gce: &Gce, old: &Self, job: &Job<'_>) -> Outcome {
@@ -122,6 +151,7 @@ impl Kind for Bucket {
         if !old.non_default_settings.is_empty() {
             body["iamConfiguration"] = access_settings();
         }
+        self.add_settings(old, &mut body);
         let call = Api::Storage.call(reqwest::Method::PATCH, format!("b/{}", self.name));
         let call = call.body("application/json".into(), body.to_string().into_bytes());
         gce.send(call.with("ifMetagenerationMatch", current["metageneration"].text())).await.map(drop)

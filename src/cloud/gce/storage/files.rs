@@ -29,7 +29,7 @@ fields! {
         path: String => required key replace,
         text: String => required,
         readers: Vec<String> => set,
-        kms_key: String,
+        kms_key: String => refers(&["gce.kms_key"]),
         receipt: String => output receipt,
     }
 }

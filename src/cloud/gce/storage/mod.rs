@@ -3,6 +3,7 @@
 pub mod access;
 pub mod bucket;
 pub mod files;
+pub mod kms_key;
 pub mod object;
 pub mod tenant;
 

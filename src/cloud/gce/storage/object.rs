@@ -28,7 +28,7 @@ fields! {
         content: String => required digest private,
         /// The service accounts for its ACL. In a bucket with uniform access, a `gce.bucket_access` must cover them.
         readers: Vec<String> => set,
-        kms_key: String,
+        kms_key: String => refers(&["gce.kms_key"]),
         /// Its generation and digest, which spare a later run the download.
         receipt: String => output receipt,
     }

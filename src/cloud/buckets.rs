@@ -1,0 +1,19 @@
+//! The risks that the buckets of both clouds share.
+
+use crate::resource::compare::Change;
+use crate::resource::{Danger, Risk};
+
+/// Versioning and the default key, when they are taken away.
+pub fn risks(changes: &[Change]) -> Vec<Risk> {
+    let dropped = changes.iter().filter(|change| change.to.is_empty() && !change.from.is_empty());
+    let risk =
+        |change: &Change| match change.field.as_str() {
+            "versioning" => Some(Danger::FewerBackups.because("earlier versions of its files are no longer kept")),
+            "kms_key" => Some(Danger::WeakerSecurity.because(format!(
+                "new files are no longer encrypted with {}; those that are still need it",
+                change.from
+            ))),
+            _ => None,
+        };
+    dropped.filter_map(risk).collect()
+}

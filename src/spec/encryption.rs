@@ -1,0 +1,53 @@
+//! A cluster's KMS key, and the settings of the bucket that prov makes for it.
+
+use super::clouds::only_on_aws;
+
+sections! {
+    pub struct ClusterKey {
+        /// A key that exists: its ARN, or on GCE its name. Without it, prov makes one.
+        pub id: Option<String>,
+        /// Whether prov makes it.
+        #[serde(skip_deserializing)]
+        #[schemars(skip)]
+        pub is_own: bool,
+        /// The new key's alias. Default: `alias/prov/<cluster>`, with `_` for each dot.
+        #[schemars(transform = only_on_aws)]
+        pub alias: Option<String>,
+        /// The new key's description.
+        #[schemars(transform = only_on_aws)]
+        pub description: Option<String>,
+        /// Whether the new key gets other key material every year. Default: true.
+        pub rotation: Option<bool>,
+        /// More statements for the new key's policy, as a JSON list.
+        #[schemars(transform = only_on_aws)]
+        pub policy: Option<String>,
+        /// `policy`, parsed.
+        #[serde(skip_deserializing)]
+        #[schemars(skip)]
+        pub statements: Vec<serde_json::Value>,
+        /// For how many days the new key's deletion can be cancelled. Default: 30.
+        #[schemars(range(min = 7, max = 30))]
+        pub deletion_window_days: Option<i32>,
+        /// Whether it encrypts the etcd volumes that name no key. A volume's key cannot change. Default: true.
+        pub etcd_volumes: Option<bool>,
+        /// Whether it encrypts the groups' root volumes and `volumes` that name no key. Default: true, but false
+        /// with an `id` on AWS, whose policy must first let Auto Scaling in.
+        pub root_volumes: Option<bool>,
+        /// Whether it encrypts the bucket that prov makes. Default: true, but false with `configBase`.
+        pub bucket: Option<bool>,
+    }
+
+    pub struct BucketSettings {
+        /// Whether earlier versions of files are kept. Left out, it stays as it is.
+        pub versioning: Option<bool>,
+        /// The bucket's default key, in place of `kmsKey`: its ARN, or on GCE its name.
+        pub kms_key_id: Option<String>,
+        /// Statements for the bucket's policy, as a JSON list. One without a `Resource` covers the bucket and its files.
+        #[schemars(transform = only_on_aws)]
+        pub policy: Option<String>,
+        /// `policy`, parsed.
+        #[serde(skip_deserializing)]
+        #[schemars(skip)]
+        pub statements: Vec<serde_json::Value>,
+    }
+}
