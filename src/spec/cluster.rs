@@ -278,11 +278,9 @@ sections! {
         pub enabled_metrics: Option<Vec<GroupMetric>>,
         /// Private ways from the VPC to services, as in `[s3, sts]`.
         #[serde(skip_serializing_if = "Vec::is_empty")]
-        #[schemars(transform = only_on_aws)]
         pub vpc_endpoints: Vec<super::VpcEndpoint>,
         /// Where the VPC's flow logs go, as in `s3://BUCKET/FOLDER`.
         #[serde(skip_serializing_if = "Option::is_none")]
-        #[schemars(transform = only_on_aws)]
         pub flow_logs: Option<super::FlowLogs>,
         /// The zone of one NAT gateway that all zones use. Default: each zone has its own.
         #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,8 +1,8 @@
 """Cloud Storage's JSON API: buckets, objects, preconditions and who may read what."""
 
 import base64
-import dataclasses
 import collections
+import dataclasses
 import hashlib
 import re
 from collections.abc import Callable

@@ -3,10 +3,10 @@
 use crate::support::*;
 
 const ALIAS: &str = "alias/prov/test_example_com";
-const OLD_POLICY_READS: [&str; 2] = ["s3:GetBucketVersioning", "s3:GetEncryptionConfiguration"];
+const SETTINGS_READS: [&str; 2] = ["s3:GetBucketVersioning", "s3:GetEncryptionConfiguration"];
 
 /// The keys that prov has made, in this state.
-fn keys(world: &World, state: &str) -> Vec<Json> {
+pub fn keys(world: &World, state: &str) -> Vec<Json> {
     let listed = items(&world.aws("kms.list_keys", json!({}))["Keys"]);
     let tags = |key: &Json| world.aws("kms.list_resource_tags", json!({"KeyId": key["KeyId"]}))["Tags"].to_string();
     let made = listed.into_iter().filter(|key| tags(key).contains("prov/task"));
@@ -97,9 +97,7 @@ fn a_cluster_is_built_with_its_own_key_and_deleted_by_teams_with_their_policies(
 fn a_cluster_that_exists_takes_a_stacks_key_and_keeps_its_etcd_volumes() {
     let (world, mut manifest) = (World::new(), Manifest::public());
     let made = world.apply(&manifest);
-    assert!(
-        made.calls.iter().all(|call| !call.action.starts_with("kms:") && !OLD_POLICY_READS.contains(&&*call.action))
-    );
+    assert!(made.calls.iter().all(|call| !call.action.starts_with("kms:") && !SETTINGS_READS.contains(&&*call.action)));
     let volume = world.made("Volumes", "etcd_volume/main/a");
     manifest.spec["prov"] = json!({"kmsKey": {}});
     world.update(&manifest, "--yes").exits(1).says("`prov.kmsKey.etcdVolumes: false`").writes_nothing();
@@ -206,4 +204,28 @@ fn mistakes_are_refused_at_their_line() {
         world.write("cluster.yaml", &manifest.yaml());
         world.prov("check -f cluster.yaml").exits(1).says(message).says("cluster.yaml:");
     }
+}
+
+#[test]
+#[ignore = "scripts/test-all-cases runs it"]
+fn terraform_makes_a_key_and_a_bucket_as_prov_would() {
+    if !World::has_tofu() {
+        return;
+    }
+    let (world, manifest) = (World::new(), Manifest::public());
+    let policy = json!({"Version": "2012-10-17", "Statement": [statement("Theirs", json!({"AWS": "arn:aws:iam::111111111111:root"}))]});
+    let tasks = json!({
+        "data_key": {"kind": "aws.kms_key", "spec": {"alias": "alias/data", "description": "${'$'}{text}", "rotation": true, "deletion_window": 9}},
+        "data": {"kind": "aws.bucket", "spec": {"name": "data", "versioning": true, "kms_key": "${task.data_key.arn}", "policy": policy}},
+    });
+    world.write("overlay/data.yaml", &json!({"phase": "network", "tasks": tasks}).to_string());
+    world.update(&manifest, "--models overlay --phase network --target terraform --out tf --yes").exits(0);
+    for command in ["fmt -check -diff", "init", "apply -auto-approve"] {
+        world.tofu("tf", command).exits(0);
+    }
+    assert_eq!((keys(&world, "Enabled").len(), statement_ids(&world, "data")), (1, vec!["Theirs".into()]));
+    let preview = world.update(&manifest, "--phase network -o json").exits(0).json();
+    let changed =
+        items(&preview["tasks"]).into_iter().filter(|task| task["action"] == "update" || task["action"] == "create");
+    assert_eq!(changed.collect::<Vec<_>>(), [""; 0]);
 }

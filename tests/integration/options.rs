@@ -1,5 +1,6 @@
 //! The optional features of AWS clusters: what they make, that they leave nothing behind, and that others pay nothing.
 
+use crate::encryption::keys;
 use crate::support::*;
 
 /// What only the optional features call.
@@ -25,6 +26,16 @@ fn production() -> Manifest {
     let mut manifest = dual_stack();
     overlay(&mut manifest.spec, &more["spec"]);
     overlay(&mut manifest.groups, &more["groups"]);
+    manifest
+}
+
+/// A key holds data and cannot simply leave the manifest, so only the series that end in a delete have one.
+fn encrypted_production() -> Manifest {
+    let mut manifest = production();
+    let auditor =
+        json!([{"Effect": "Allow", "Principal": {"AWS": "arn:aws:iam::111111111111:root"}, "Action": "s3:ListBucket"}]);
+    let settings = json!({"kmsKey": {}, "bucket": {"versioning": true, "policy": auditor.to_string()}});
+    overlay(&mut manifest.spec["prov"], &settings);
     manifest
 }
 
@@ -202,7 +213,7 @@ fn a_cluster_with_no_option_calls_none_and_is_granted_none() {
 #[ignore = "scripts/test-all-cases runs it"]
 fn three_teams_have_the_rights_for_every_option() {
     let (world, phases) = (prepared(), ["iam", "network", "cluster"]);
-    world.write("cluster.yaml", &production().yaml());
+    world.write("cluster.yaml", &encrypted_production().yaml());
     let policies = phases.map(|phase| world.policy(&format!("-f cluster.yaml --phase {phase}")));
     for policy in &policies {
         assert!(policy.to_string().len() <= 6144, "{policy}");
@@ -230,13 +241,13 @@ fn three_teams_have_the_rights_for_every_option() {
 #[test]
 #[ignore = "scripts/test-all-cases runs it"]
 fn faults_leave_one_of_each() {
-    let (world, manifest) = (prepared(), production());
+    let (world, manifest) = (prepared(), encrypted_production());
     world.set_weather(json!({"seed": 1, "faulty": 0.15, "page": 3}));
     let flags = "--yes --wait-after-all-tasks-failed 200ms";
     world.update(&manifest, flags).exits(0);
-    assert_eq!(extras(&world), [1, 5, 1, 1, 2]);
+    assert_eq!((extras(&world), keys(&world, "Enabled").len()), ([1, 5, 1, 1, 2], 1));
     world.delete(flags).exits(0);
-    assert_eq!(extras(&world), [0; 5]);
+    assert_eq!((extras(&world), keys(&world, "Enabled").len()), ([0; 5], 0));
 }
 
 #[test]
@@ -352,7 +363,7 @@ fn terraform_takes_every_option() {
     if !World::has_tofu() {
         return;
     }
-    let (world, manifest) = (prepared(), production());
+    let (world, manifest) = (prepared(), encrypted_production());
     world.update(&manifest, "--target terraform --out tf --yes").exits(0);
     let written = world.read("tf/kubernetes.tf");
     assert!(written.contains("= \"10\"") && written.contains("= aws.files"));

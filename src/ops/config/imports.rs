@@ -24,7 +24,8 @@ const OUT_OF_REACH: [&str; 9] = [
 ];
 
 /// Those under `prov` that only name a resource.
-const WITHIN_REACH: [&str; 3] = ["prov.bucket.kmsKeyId", "prov.encryption.kmsKeyId", "prov.kmsKey.id"];
+const WITHIN_REACH: [&str; 4] =
+    ["prov.bucket.kmsKeyId", "prov.encryption.kmsKeyId", "prov.flowLogs.bucket", "prov.kmsKey.id"];
 
 fn is_out_of_reach(path: &str) -> bool {
     let section = path.split('.').next().unwrap_or_default();

@@ -22,14 +22,21 @@ fn tofu_validates_every_mapping() {
     world.create_managed_zone("example.com");
     world.create_bucket("elsewhere", "with-acls", false);
     manifest.spec["configBase"] = json!("gs://with-acls");
-    manifest.spec["prov"] = json!({"deletionProtection": true});
+    manifest.spec["prov"] = json!({"deletionProtection": true, "flowLogs": {}, "kmsKey": {}});
+    let key =
+        json!({"key_ring": "ring", "name": "data", "rotation_days": 90, "deletion_window": 7, "service_agents": true});
+    let bucket = json!({"name": "data", "versioning": true, "kms_key": "${task.data_key.id}"});
+    let tasks =
+        json!({"data_key": {"kind": "gce.kms_key", "spec": key}, "data": {"kind": "gce.bucket", "spec": bucket}});
+    world.write("overlay/data.yaml", &json!({"tasks": tasks}).to_string());
     manifest.groups["nodes"]["gcpProvisioningModel"] = json!("SPOT");
     manifest.groups["nodes"]["guestAccelerators"] =
         json!([{"acceleratorType": "nvidia-tesla-t4", "acceleratorCount": 1}]);
     manifest.groups["nodes"]["rootVolumeEncryptionKey"] =
         json!("projects/p/locations/us-east1/keyRings/r/cryptoKeys/k");
     world.write("cluster.yaml", &manifest.yaml());
-    let whole = validate(&world, "");
+    let whole = validate(&world, "--models overlay");
+    assert!(["google_kms_crypto_key", "default_kms_key_name", "log_config"].iter().all(|name| whole.contains(name)));
     assert!(whole.contains("google_storage_object_access_control") && whole.contains("prevent_destroy"));
     let replaced_by_description = ["address", "disk", "forwarding_rule"].map(|name| format!("google_compute_{name}\""));
     for block in
