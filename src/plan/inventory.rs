@@ -7,7 +7,7 @@ use super::{Goal, Policy};
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::graph::{TaskGraph, known_values};
 use crate::resource::{Catalog, Fault, Found, Lifecycle, Locator, Phase, Role, Schema, Status, Wanted};
-use crate::value::{Value, field};
+use crate::value::{Map, Value, field};
 
 /// A kind that was not read, or whose list failed, says nothing of what exists.
 #[derive(Debug, Clone, Default)]
@@ -32,6 +32,17 @@ impl Inventory {
     }
 }
 
+/// A kind reads a remembered setting only if a task has it. So one that depends on another task is told with a stand-in.
+fn unknown_settings(schema: &Schema, spec: &Map) -> Map {
+    let settings = schema.fields.iter().filter(|declared| declared.remembered && !declared.locator);
+    let unknown = settings.filter(|declared| !field(spec, declared.name).is_known());
+    let estimates = unknown.filter_map(|declared| {
+        let estimate = field(spec, declared.name).resolve(&|_, _| Some("(not known yet)".into())).ok()?;
+        Some((declared.name.to_owned(), declared.shape.conform(&estimate).ok()?))
+    });
+    estimates.collect()
+}
+
 /// What the cloud is told of the tasks, so that it knows where to look.
 pub fn wanted(
     graph: &TaskGraph,
@@ -40,7 +51,8 @@ pub fn wanted(
 ) -> BTreeMap<&'static str, Vec<Wanted>> {
     let mut wanted = BTreeMap::<_, Vec<Wanted>>::new();
     for task in graph.tasks() {
-        let values = known_values(graph.foreseen(task));
+        let mut values = known_values(graph.foreseen(task));
+        values.extend(unknown_settings(&task.schema, graph.foreseen(task)));
         wanted.entry(task.schema.kind).or_default().push(Wanted { shared: task.shared, values });
     }
     for locator in locators {

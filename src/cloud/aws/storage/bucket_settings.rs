@@ -12,8 +12,8 @@ use crate::cloud::aws::kind::prelude::*;
 const KEY_OF_S3: &str = "alias/aws/s3";
 
 pub async fn has_versioning(client: &Client, bucket: &str) -> Outcome<bool> {
-    let answer = client.get_bucket_versioning().bucket(bucket).send().await?;
-    Ok(answer.status == Some(BucketVersioningStatus::Enabled))
+    let answer = client.get_bucket_versioning().bucket(bucket).send().await.or_absent()?;
+    Ok(answer.and_then(|answer| answer.status) == Some(BucketVersioningStatus::Enabled))
 }
 
 /// S3 cannot turn versioning off again. Suspended, it keeps the versions that it has and adds none.
