@@ -2,8 +2,8 @@
 
 use super::case::Case;
 use super::{
-    addons, capacity, config_base, drift_checks, encryption, isolation, issuer, karpenter, other_phases, pins, protection, resize,
-    sharing, takeover, versions,
+    addons, capacity, config_base, drift_checks, encryption, isolation, issuer, karpenter, other_phases, pins,
+    protection, resize, sharing, takeover, versions,
 };
 use crate::diag::{Diagnostic, Diagnostics, Severity};
 use crate::ops::config::denied_defaults;

@@ -10,6 +10,7 @@ use serde_json::json;
 use crate::cloud::aws::ec2::new_id;
 use crate::cloud::aws::iam::{resource_policy, statements};
 use crate::cloud::aws::kind::prelude::*;
+use crate::cloud::kind::from_map;
 use crate::cloud::non_default::{self, NonDefault};
 use crate::resource::FaultClass;
 use crate::resource::compare::canonical_policy;
@@ -261,7 +262,7 @@ impl Kind for KmsKey {
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {
         let (shared, own): (Vec<_>, Vec<_>) = query.wanted(Self::KIND).iter().partition(|task| task.shared);
-        let shared = shared.into_iter().filter_map(|task| Value::from(task.values.clone()).parse_into::<Self>().ok());
+        let shared = shared.into_iter().filter_map(|task| from_map::<Self>(&task.values).ok());
         let shared = try_join_all(shared.map(|task| task.read_shared(aws, query))).await?;
         let mut keys: Vec<Seen<Self>> = Vec::new();
         if !own.is_empty() {
