@@ -136,7 +136,7 @@ impl Store {
     /// Who holds the lock, if anyone does. With `free`, it is removed.
     pub async fn inspect_lock(&self, cluster: &str, free: bool) -> Result<Option<String>, Diagnostic> {
         let key = lock_key(cluster)?;
-        self.get_current(&super::record_key(cluster)?).await?;
+        self.check_in_use_for(cluster).await?;
         let found = self.backend.get(&key).await.map_err(|error| self.failure("read", &key, error))?;
         if let Some((_, version)) = found.as_ref().filter(|_| free) {
             // A holder that is alive learns of its loss at its next heartbeat. Until then, no other run may begin.

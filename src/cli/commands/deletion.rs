@@ -13,7 +13,7 @@ use crate::cli::session::Session;
 use crate::diag::Diagnostic;
 use crate::exec::Timing;
 use crate::ops::workflow::delete::delete;
-use crate::ops::workflow::exclusively;
+use crate::ops::workflow::exclusively_if_in_use;
 use crate::ops::{self, Failure};
 use crate::plan::{Consent, Goal};
 
@@ -89,7 +89,8 @@ impl Deletion {
             Box::pin(delete(&session, &store, record, &options, self.unregister)).await
         };
         let locking = global.locking(self.planning.yes);
-        let result = exclusively(&store, name, locking.as_ref(), limits.enforce(&options.interrupt, work)).await;
+        let result =
+            exclusively_if_in_use(&store, name, locking.as_ref(), limits.enforce(&options.interrupt, work)).await;
         let request = DeleteRequest { name, yes: self.planning.yes, unregister: self.unregister };
         session.end(
             result.and_then(|deletion| session.report(Ok(closing::of_delete(&deletion, &request, &session.tally())))),

@@ -8,7 +8,7 @@ use crate::cli::session::Session;
 use crate::cli::suggestions::{Suggestions, flag};
 use crate::diag::Diagnostic;
 use crate::ops::kops_store::KopsStore;
-use crate::ops::workflow::exclusively;
+use crate::ops::workflow::exclusively_if_in_use;
 use crate::ops::workflow::migrate::{Migrated, Migration};
 use crate::ops::workflow::roll::{RollOptions, Roller};
 use crate::ops::{Failure, RunOptions, open_store};
@@ -91,7 +91,7 @@ impl Migrate {
             let until = command.until.unwrap_or(TakeoverStep::Workers);
             migration.advance(&from, &given, command.files.allow_unsupported, until).await
         };
-        let result = exclusively(&store, &name, global.locking(planning.yes).as_ref(), work).await;
+        let result = exclusively_if_in_use(&store, &name, global.locking(planning.yes).as_ref(), work).await;
 
         session.end(result.and_then(|migrated| session.report(Ok(command.closing(&migrated, &name, &suggestions)))))
     }

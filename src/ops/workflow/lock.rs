@@ -37,6 +37,20 @@ pub async fn exclusively<T, E: From<Failure>>(
     lock.hold(stop, work).await.map_err(Failure::from)?
 }
 
+/// As [`exclusively`], for a command that has not read the record yet. A store that has moved is not even given a lock.
+pub async fn exclusively_if_in_use<T>(
+    store: &Store,
+    name: &str,
+    locking: Option<&Locking<'_>>,
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    let work = Box::pin(work);
+    if locking.is_some() {
+        store.check_in_use_for(name).await?;
+    }
+    exclusively(store, name, locking, work).await
+}
+
 /// Does the work under the locks of all these clusters and stacks. If one is lost, the work is dropped where it is.
 ///
 /// The locks are waited for side by side, so those of a run that died expire together, and none expires while this

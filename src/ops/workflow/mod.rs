@@ -15,4 +15,4 @@ pub mod update;
 pub mod upgrade;
 
 pub use frontend::{Converged, Frontend, MigrationFrontend, Review, RollFrontend, Rolled, Written};
-pub use lock::{Locking, exclusively};
+pub use lock::{Locking, exclusively, exclusively_if_in_use};

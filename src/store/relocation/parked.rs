@@ -52,6 +52,11 @@ impl Store {
         }
     }
 
+    /// As [`Self::check_in_use`], by way of one record, which may be damaged or absent.
+    pub async fn check_in_use_for(&self, owner: &str) -> Result<(), Diagnostic> {
+        self.get_current(&crate::store::record_key(owner)?).await.map(drop)
+    }
+
     async fn parkable_keys(&self) -> Result<Vec<String>, Diagnostic> {
         Ok(self.state_keys().await?.into_iter().filter(|key| is_parkable(key)).collect())
     }
