@@ -37,7 +37,7 @@ class Pages:
             request.body = json.dumps(request.document | {"Limit": self.size}).encode()
         rules = self.size and not (request.is_rest or request.is_json) and paging(request.service, request.action)
         # What is asked for by id, or by a service's name, comes whole.
-        if not rules or any(re.search(r"(Id|^ServiceName)(\.\d+)?$", name) for name in request.form):
+        if not rules or any(re.search(r"(Ids?|^ServiceName)(\.\d+)?$", name) for name in request.form):
             return fetch()
         whole = self.remainders.get(request.form.get(rules["input_token"], "")) or fetch()
         return self._first_page(request, rules, whole, dice) if whole.status == 200 else whole
