@@ -193,7 +193,9 @@ fn the_network_teams_policy_is_enough_to_add_and_to_remove_all() {
     for (number, step) in [&manifest, &changed, &manifest, &two_zones()].into_iter().enumerate() {
         world.set_weather(json!({}));
         world.write("cluster.yaml", &step.yaml());
-        let policy = world.policy("-f cluster.yaml --phase network");
+        // Only the state store knows of what has left the manifest.
+        world.prov("replace -f cluster.yaml --force").exits(0);
+        let policy = world.policy(&format!("--name {NAME} --phase network"));
         assert!(policy.to_string().len() <= 6144, "{policy}");
         // parliament wants all of a call's resources in one statement. Another statement has the cluster's own, by tag.
         let split = ["ec2:AssociateDhcpOptions", "ec2:CreateTransitGatewayVpcAttachment"];
