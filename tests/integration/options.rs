@@ -231,6 +231,10 @@ fn three_teams_have_the_rights_for_every_option() {
     let mut findings = policy_findings(&roles.chain(policies).collect::<Vec<_>>());
     // parliament wants the VPC in the statement that grants Amazon's pool of addresses. Another statement has it, by tag.
     findings.retain(|finding| !finding.starts_with("RESOURCE_MISMATCH: [{'action': 'ec2:AssociateVpcCidrBlock'"));
+    // The same holds for an alias and its key.
+    findings.retain(|finding| !finding.starts_with("RESOURCE_MISMATCH: [{'action': 'kms:CreateAlias'"));
+    // Whoever may write a bucket's policy can let anyone in, and `prov.bucket.policy` cannot be applied with less.
+    findings.retain(|finding| !finding.ends_with("but does allow s3:PutBucketPolicy"));
     assert_eq!(findings, [""; 0]);
     for (phase, team) in teams.iter().rev() {
         team.prov(&world, &format!("delete cluster {NAME} --phase {phase} --yes --max-task-duration 20s")).exits(0);
