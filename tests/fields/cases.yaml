@@ -215,7 +215,7 @@ fields:
   Cluster.prov.kmsKey.deletionWindowDays: {to: 17, says: "deletion_window: 17"}
   Cluster.prov.kmsKey.etcdVolumes: {to: true, says: replace etcd_volume/main/a}
   Cluster.prov.kmsKey.rootVolumes:
-    {to: true, with: {Cluster.prov.kmsKey: {etcdVolumes: false, rootVolumes: false}}, says: update group/nodes}
+    {to: true, with: {Cluster.prov.kmsKey: {etcdVolumes: false, rootVolumes: false}}, says: "disks[/dev/sda1].kms_key"}
   Cluster.prov.kmsKey.bucket: {to: true, with: {Cluster.prov.kmsKey: {etcdVolumes: false, bucket: false}}, says: update bucket}
   "Cluster.prov.kmsKey.policy Cluster.prov.bucket.policy":
     {to: '[{"Effect": "Allow", "Principal": {"Service": "planted.amazonaws.com"}, "Action": "*"}]', says: planted.amazonaws.com}
