@@ -70,10 +70,15 @@ fn a_cluster_moves_to_cloud_storage_and_out_again() {
     world.create_bucket(PROJECT, "team-state", true);
     world.apply(&manifest);
     world.prov("move state --to gs://nowhere --yes").exits(1).says("there is no bucket `nowhere`");
+    for slip in ["gs:/team-state/a", "~/state"] {
+        world.prov(&format!("move state --to {slip} --yes")).exits(1).says("would be a folder named");
+    }
     world.prov("move state --to gs://team-state/a --yes").exits(0);
     world.update(&manifest, "").exits(1).says("has moved to gs://team-state/a");
     world.prov("move state --state gs://team-state/a --to gs://team-state//a/b --yes").exits(1).says("is inside");
-    world.prov("move state --state gs://team-state/a --to back --yes").exits(0);
+    world.prov("move state --state gs://team-state/a --to back --yes").exits(0).says("a folder on this machine");
     world.prov("get clusters --state gs://team-state/a").exits(1).says("has moved to");
     world.update(&manifest, "--state back").changes_nothing();
+    std::fs::remove_dir_all(world.path("back")).unwrap();
+    world.prov("move state --state gs://team-state/a --to back --yes").exits(1).says("now holds no cluster");
 }

@@ -50,6 +50,11 @@ fn each_phase_adds_its_outputs_and_a_team_gets_those_that_it_may_read() {
     assert_eq!(outputs(&world, &format!("{NAME} --phase network")), network);
     world.prov(&format!("get outputs {NAME}")).exits(0).says("subnets.main.zone ").never_says("PRIVATE KEY");
 
+    let mut later = manifest.clone();
+    later.spec["subnets"][1]["name"] = json!("renamed");
+    world.update(&later, "--phase iam --yes").exits(0);
+    assert_eq!(outputs(&world, NAME), all);
+
     let team = world.user("network", &world.policy("-f cluster.yaml --phase network --read-only"));
     world.set_weather(json!({"rights": true}));
     let partial = team.prov(&world, &format!("get outputs {NAME} -o json")).exits(0).says("are left out").json();

@@ -33,8 +33,31 @@ pub async fn read_outputs(
     record: ClusterRecord,
     options: RunOptions,
 ) -> Result<ClusterOutputs, Failure> {
-    let options = RunOptions { phases: applied_phases(&record, &options.phases)?, ..options };
-    let mut desired = Desired::new(as_applied(store, record).await?, &options)?;
+    let mut by_revision: BTreeMap<Option<u64>, BTreeSet<Phase>> = BTreeMap::new();
+    for phase in applied_phases(&record, &options.phases)? {
+        by_revision.entry(revision_of(&record, phase)).or_default().insert(phase);
+    }
+    let mut all = ClusterOutputs { values: Map::new(), warnings: Diagnostics::default() };
+    let mut has_read = false;
+    for (revision, phases) in by_revision {
+        let draft = as_applied(store, &record, revision).await?;
+        has_read |= read_phases(store, draft, RunOptions { phases, ..options.clone() }, &mut all).await?;
+    }
+    // A team gets the outputs that it may read, unless that is none.
+    if !has_read && let Some(denial) = all.warnings.iter().next() {
+        return Err(Diagnostic::error(&denial.message).help(&denial.help).into());
+    }
+    Ok(all)
+}
+
+/// Adds the outputs of the options' phases. Returns whether it was allowed to read any kind.
+async fn read_phases(
+    store: &Store,
+    draft: Draft,
+    options: RunOptions,
+    all: &mut ClusterOutputs,
+) -> Result<bool, Failure> {
+    let mut desired = Desired::new(draft, &options)?;
     // A resource that prov is told to ignore is there all the same.
     desired.policy.overrides = Overrides::default();
     let by_phase = desired.configuration.evaluate("cluster_outputs", |_, _| None)?;
@@ -52,7 +75,7 @@ pub async fn read_outputs(
     learn::check_account(desired.draft.record.account(), &clients, &options).await?;
     let reader = Reader::new(store, clients, &desired, options);
     let inventory = reader.list(&desired, &Vec::from_iter(kinds.values().cloned())).await?;
-    let mut warnings = denials(&inventory, kinds.len())?;
+    all.warnings.append(denials(&inventory));
 
     // The planner knows which resource is which task's, be it the cluster's own or a shared one.
     let plan = make_plan(&desired, &inventory, &reader.options);
@@ -65,10 +88,11 @@ pub async fn read_outputs(
     let missing: Vec<String> = missing.map(|(id, _)| format!("`{id}`")).collect();
     if !missing.is_empty() {
         let message = format!("these do not exist, and so are left out: {}", listing(missing, 10));
-        warnings.push(Diagnostic::warning(message).help(format!("see `prov update {}`", subject(desired.name()))));
+        all.warnings.push(Diagnostic::warning(message).help(format!("see `prov update {}`", subject(desired.name()))));
     }
     let values = filled_in(&declared, &found).and_then(|values| values.as_map().cloned()).unwrap_or_default();
-    Ok(ClusterOutputs { values, warnings })
+    all.values.extend(values);
+    Ok(inventory.denied.len() < kinds.len())
 }
 
 /// The cluster phase works only where the earlier ones' resources exist, whoever has made them.
@@ -84,25 +108,28 @@ fn applied_phases(record: &ClusterRecord, asked: &BTreeSet<Phase>) -> Result<BTr
         .help(format!("run `prov update {} --yes`", subject(record.name()))))
 }
 
+/// The revision that the phase was last given. Another team may have stored a later one, which this phase still waits for.
+fn revision_of(record: &ClusterRecord, phase: Phase) -> Option<u64> {
+    let revisions = &record.progress().revisions;
+    let given = revisions.iter().rfind(|one| one.phases.contains(&phase) || one.phases.contains(&Phase::Cluster));
+    given.or(revisions.last()).map(|revision| revision.number)
+}
+
 /// An edit that has not been applied must not hide what exists.
-async fn as_applied(store: &Store, record: ClusterRecord) -> Result<Draft, Diagnostics> {
-    let mut draft = Draft::of(record);
-    if let Some(latest) = draft.record.progress().revisions.last() {
-        let content = store.load_revision(&draft.record, latest.number).await?;
+async fn as_applied(store: &Store, record: &ClusterRecord, revision: Option<u64>) -> Result<Draft, Diagnostics> {
+    let mut draft = Draft::of(record.clone());
+    if let Some(number) = revision {
+        let content = store.load_revision(record, number).await?;
         draft.intent = draft.intent.with_choices_of(content.intent());
     }
     Ok(draft)
 }
 
-/// A team gets the outputs that it may read. It is an error if it may read none of the kinds.
-fn denials(inventory: &Inventory, kinds: usize) -> Result<Diagnostics, Diagnostic> {
-    let Some((_, fault)) = inventory.denied.values().next() else { return Ok(Diagnostics::default()) };
+fn denials(inventory: &Inventory) -> Diagnostics {
+    let Some((_, fault)) = inventory.denied.values().next() else { return Diagnostics::default() };
     let denied = listing(inventory.denied.keys().map(ToString::to_string), 10);
     let help = "`prov toolbox iam-policy --read-only` prints a policy that allows it; --phase reads less";
-    if inventory.denied.len() == kinds {
-        return Err(Diagnostic::error(format!("cannot read {denied}: {}", fault.message)).help(help));
-    }
-    Ok(Diagnostic::warning(format!("the outputs of {denied} are left out: {}", fault.message)).help(help).into())
+    Diagnostic::warning(format!("the outputs of {denied} are left out: {}", fault.message)).help(help).into()
 }
 
 /// Gives nothing for what is empty, and for what describes only resources that were not found.

@@ -36,6 +36,7 @@ impl Survey {
     pub(super) async fn take(from: &Store, to: &Store) -> Result<Self, Diagnostics> {
         let id = uuid::Uuid::new_v4().to_string();
         let mut route = Route { id, from: canonical(&from.location)?, to: canonical(&to.location)? };
+        check_spelling(&to.location)?;
         check_addresses(&route)?;
         let departure = from.notice().await?;
         if let Some(notice) = &departure {
@@ -72,9 +73,27 @@ impl Survey {
             survey.owners.push(owner);
         }
         survey.warnings.append(check_encryption(files, &survey.route));
+        if bucket(&survey.route.from).is_some() && bucket(&survey.route.to).is_none() {
+            let message = format!("{} is a folder on this machine, and will be the only store in use", survey.route.to);
+            survey
+                .warnings
+                .push(Diagnostic::warning(message).help("make sure that it lasts, and that every team can reach it"));
+        }
         survey.warnings.check()?;
         Ok(survey)
     }
+}
+
+/// These slips would put the keys into a folder that nobody means, and close the old store for it.
+fn check_spelling(target: &str) -> Result<(), Diagnostic> {
+    let path = target.strip_prefix("file://").unwrap_or(target);
+    let first_step = path.split('/').next().unwrap_or_default();
+    let is_slip = first_step.contains(':') || first_step.starts_with(['~', '$']);
+    if !is_slip || bucket(path).is_some() {
+        return Ok(());
+    }
+    Err(Diagnostic::error(format!("`{target}` would be a folder named `{first_step}` in the working folder"))
+        .help("write a bucket as s3://BUCKET/PATH or gs://BUCKET/PATH, and a folder with its full path"))
 }
 
 fn check_addresses(Route { from, to, .. }: &Route) -> Result<(), Diagnostic> {
@@ -98,6 +117,7 @@ async fn standing(route: &Route, departure: Option<Stage>, to: &Store) -> Result
         notice.stage == Stage::Arriving && notice.route.from == route.from && has_id
     };
     match (&arrival, departure) {
+        (None, Some(Stage::Moved)) if to.records_in_use().await?.is_empty() => return Err(lost_target(route)),
         (None, Some(Stage::Moved)) => return Ok(Standing::Finished),
         (None, _) => check_empty(route, to.occupants().await?)?,
         (Some(notice), Some(Stage::Moved)) if is_this_move(notice) => return Ok(Standing::Committed),
@@ -125,6 +145,11 @@ fn moved_away(notice: &Notice) -> Diagnostic {
         "to move back, first delete prov/clusters, prov/stacks, prov/keys, prov/controller and prov/locks there; \
          keep prov/machines, which machines boot from",
     )
+}
+
+fn lost_target(Route { from, to, .. }: &Route) -> Diagnostic {
+    Diagnostic::error(format!("the state store {from} has moved to {to}, which now holds no cluster or stack"))
+        .help("restore it from a backup, or else reopen the old store as docs/state.md says")
 }
 
 fn left_behind(owner: &str, route: &Route) -> Diagnostic {
