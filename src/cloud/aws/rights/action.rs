@@ -56,6 +56,9 @@ pub enum When {
 /// What an action may be done to in one run. With no scope, the action is not granted.
 pub type ScopeRule = fn(&Needs, &Duty, &Action) -> Vec<Scope>;
 
+/// From an action and a resource's name to the ARN that IAM's simulator tries the action on.
+pub type ArnRule = fn(&Needs, &str, &str) -> Option<String>;
+
 /// One IAM action. Unless it says more, a read may be made on anything and a write on what has the cluster's tags,
 /// and `calls.rs` tells from its name which changes use it.
 #[derive(Default)]
@@ -143,8 +146,8 @@ pub struct Permissions {
     pub writes: Vec<Action>,
     /// The kind makes no call unless a task or the state store names one, so other clusters need none of these.
     pub on_request: bool,
-    /// For `--preflight`: the ARN that an action is tried on, given a resource's name, where no scope names one.
-    pub arn: Option<fn(&Needs, &str, &str) -> Option<String>>,
+    /// For `--preflight`, where no scope names a resource.
+    pub arn: Option<ArnRule>,
 }
 
 impl Permissions {
