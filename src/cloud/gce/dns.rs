@@ -139,7 +139,7 @@ impl Kind for Record {
         Some(Mapping {
             type_name: "google_dns_record_set",
             attributes: &[("id", Self::id)],
-            resources: resources,
+            resources,
             ..Mapping::EMPTY
         })
     }

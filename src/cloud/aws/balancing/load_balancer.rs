@@ -143,7 +143,7 @@ impl Kind for LoadBalancer {
                 ("zone_id", Self::dns_zone),
                 ("vpc_id", Self::vpc),
             ],
-            resources: resources,
+            resources,
             lookup: Some(|balancer, source| terraform::find(balancer, source, "arn", &[("name", Self::name)])),
             excused: &[(Placement::zone, "It follows from the subnet.")],
             ..Mapping::EMPTY

@@ -148,7 +148,7 @@ impl Kind for TargetGroup {
         Some(Mapping {
             type_name: "aws_lb_target_group",
             attributes: &[("arn", Self::id)],
-            resources: resources,
+            resources,
             lookup: Some(|group, source| terraform::find(group, source, "arn", &[("name", Self::name)])),
             ..Mapping::EMPTY
         })

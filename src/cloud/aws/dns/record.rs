@@ -92,7 +92,7 @@ impl Kind for DnsRecord {
     }
 
     fn terraform() -> Option<Mapping> {
-        Some(Mapping { type_name: "aws_route53_record", resources: resources, ..Mapping::EMPTY })
+        Some(Mapping { type_name: "aws_route53_record", resources, ..Mapping::EMPTY })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

@@ -69,7 +69,7 @@ impl Kind for ZoneAssociation {
     }
 
     fn terraform() -> Option<Mapping> {
-        Some(Mapping { type_name: "aws_route53_zone_association", resources: resources, ..Mapping::EMPTY })
+        Some(Mapping { type_name: "aws_route53_zone_association", resources, ..Mapping::EMPTY })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

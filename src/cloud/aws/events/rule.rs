@@ -112,7 +112,7 @@ impl Kind for EventRule {
         Some(Mapping {
             type_name: "aws_cloudwatch_event_rule",
             attributes: &[("name", Self::id), ("name", Self::name), ("arn", Self::arn)],
-            resources: resources,
+            resources,
             lookup: None,
             ..Mapping::EMPTY
         })

@@ -195,7 +195,7 @@ impl Kind for Role {
         Some(Mapping {
             type_name: "aws_iam_role",
             attributes: &[("name", Self::id), ("name", Self::name)],
-            resources: resources,
+            resources,
             lookup: Some(|role, source| terraform::find(role, source, "name", &[("name", Self::name)])),
             ..Mapping::EMPTY
         })

@@ -116,7 +116,7 @@ impl Kind for Subnet {
                 ("cidr_block", Self::cidr),
                 ("availability_zone", Self::zone),
             ],
-            resources: resources,
+            resources,
             lookup: Some(|subnet, source| {
                 terraform::find(subnet, source, "id", &[("vpc_id", Self::vpc), ("cidr_block", Self::cidr)])
             }),

@@ -61,7 +61,7 @@ impl Kind for SubnetTags {
     }
 
     fn terraform() -> Option<Mapping> {
-        Some(Mapping { resources: resources, ..Mapping::EMPTY })
+        Some(Mapping { resources, ..Mapping::EMPTY })
     }
 
     async fn list(aws: &Aws, query: &Query) -> Outcome<Vec<Seen<Self>>> {

@@ -201,7 +201,7 @@ impl Kind for Bucket {
         Some(Mapping {
             type_name: "aws_s3_bucket",
             attributes: &[("bucket", Self::id), ("bucket", Self::name), ("bucket_region", Self::region)],
-            resources: resources,
+            resources,
             lookup: Some(|bucket, source| terraform::find(bucket, source, "bucket", &[("bucket", Self::name)])),
             ..Mapping::EMPTY
         })

@@ -81,7 +81,7 @@ impl Kind for BackendService {
         Some(Mapping {
             type_name: "google_compute_region_backend_service",
             attributes: &[("id", Self::id)],
-            resources: resources,
+            resources,
             ..Mapping::EMPTY
         })
     }

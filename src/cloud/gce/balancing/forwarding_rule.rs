@@ -63,7 +63,7 @@ impl Kind for ForwardingRule {
         Some(Mapping {
             type_name: "google_compute_forwarding_rule",
             attributes: &[("id", Self::id)],
-            resources: resources,
+            resources,
             ..Mapping::EMPTY
         })
     }

@@ -173,7 +173,7 @@ impl Kind for Group {
         Some(Mapping {
             type_name: "google_compute_instance_group_manager",
             attributes: &[("id", Self::id)],
-            resources: resources,
+            resources,
             ..Mapping::EMPTY
         })
     }

@@ -177,7 +177,7 @@ impl Kind for Template {
         Some(Mapping {
             type_name: "google_compute_instance_template",
             attributes: &[("id", Self::id)],
-            resources: resources,
+            resources,
             ..Mapping::EMPTY
         })
     }

@@ -106,7 +106,7 @@ impl Kind for ServiceAccount {
         Some(Mapping {
             type_name: "google_service_account",
             attributes: &[("email", Self::id)],
-            resources: resources,
+            resources,
             lookup: Some(|account, source| source.copy(&account.spec, &[("account_id", Self::name)])),
             ..Mapping::EMPTY
         })

@@ -136,7 +136,7 @@ impl Kind for Firewall {
         Some(Mapping {
             type_name: "google_compute_firewall",
             attributes: &[("id", Self::id)],
-            resources: resources,
+            resources,
             ..Mapping::EMPTY
         })
     }

@@ -89,7 +89,7 @@ impl Kind for Router {
         Some(Mapping {
             type_name: "google_compute_router",
             attributes: &[("id", Self::id)],
-            resources: resources,
+            resources,
             ..Mapping::EMPTY
         })
     }

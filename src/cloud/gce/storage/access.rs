@@ -189,7 +189,7 @@ impl Kind for Access {
     }
 
     fn terraform() -> Option<Mapping> {
-        Some(Mapping { type_name: object::TERRAFORM_TYPE, resources: resources, ..Mapping::EMPTY })
+        Some(Mapping { type_name: object::TERRAFORM_TYPE, resources, ..Mapping::EMPTY })
     }
 
     /// Access that the policy does not give in full is reported as none.
