@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from moto.core.models import DEFAULT_ACCOUNT_ID
 from moto.ec2.models import ec2_backends
 
 from .exchange import Refusal, Request
@@ -54,7 +53,7 @@ def check(request: Request, states: dict[str, str]) -> None:
     """`states` holds those of the resources that are not available yet, or no longer, by id."""
     if request.service != "ec2":
         return
-    ec2, form = ec2_backends[DEFAULT_ACCOUNT_ID][request.region], request.form
+    ec2, form = ec2_backends[request.account][request.region], request.form
     if request.action in ("CreateVpcEndpoint", "ModifyVpcEndpoint"):
         check_endpoint(ec2, request)
     elif request.action in ATTACHMENT_CALLS:

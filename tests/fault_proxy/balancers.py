@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from moto.core.models import DEFAULT_ACCOUNT_ID
 from moto.ec2.models import ec2_backends
 from moto.elbv2.models import elbv2_backends
 
@@ -18,7 +17,7 @@ ZONE_TAKEN = Refusal(
 
 
 def every(request: Request) -> list[Any]:
-    return list(elbv2_backends[DEFAULT_ACCOUNT_ID][request.region].load_balancers.values())
+    return list(elbv2_backends[request.account][request.region].load_balancers.values())
 
 
 def named(request: Request) -> Any:
@@ -36,7 +35,7 @@ def target_groups(balancer: Any) -> set[str]:
 
 def asked_zones(request: Request) -> dict[str, dict[str, str]]:
     """The subnet mappings of a SetSubnets, by zone."""
-    ec2 = ec2_backends[DEFAULT_ACCOUNT_ID][request.region]
+    ec2 = ec2_backends[request.account][request.region]
     mappings: dict[str, dict[str, str]] = {}
     for name, value in request.form.items():
         if name.startswith("SubnetMappings.member."):

@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
 import botocore.session
+from moto.iam.models import get_account_id_from
 
 SESSION = botocore.session.get_session()
 REST_SERVICES = ("s3", "route53")
@@ -47,6 +48,11 @@ class Request:
         target: str = environ.get("HTTP_X_AMZ_TARGET", "").rpartition(".")[2]
         self.action = self.method if self.is_rest else self.form.get("Action", target)
         self.is_write = not self.action.startswith(("Describe", "Get", "List", "Simulate", "GET", "HEAD"))
+
+    @property
+    def account(self) -> str:
+        """moto puts a caller who has assumed a role in that role's account."""
+        return get_account_id_from(self.key)
 
     @property
     def operation(self) -> Any:

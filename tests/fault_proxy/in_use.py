@@ -3,7 +3,6 @@
 import ipaddress
 from typing import Any
 
-from moto.core.models import DEFAULT_ACCOUNT_ID
 from moto.ec2.models import ec2_backends
 from moto.elb.models import elb_backends
 from moto.elbv2.models import elbv2_backends
@@ -39,7 +38,7 @@ def public(vpc: str) -> str:
     return f"public {vpc}"
 
 
-def held_by_workers(ec2: Any, region: str) -> set[str]:
+def held_by_workers(ec2: Any, request: Request) -> set[str]:
     """By machines, NAT gateways and balancers."""
     held: set[str] = set()
     gone = {gateway._eni.id for gateway in ec2.nat_gateways.values() if gateway.state == "deleted"}
@@ -55,10 +54,10 @@ def held_by_workers(ec2: Any, region: str) -> set[str]:
     for instance in ec2.all_instances():
         if instance.state != "terminated":
             held |= {instance.subnet_id, *(group.id for group in instance.security_groups)}
-    for balancer in elbv2_backends[DEFAULT_ACCOUNT_ID][region].load_balancers.values():
+    for balancer in elbv2_backends[request.account][request.region].load_balancers.values():
         held |= {*(subnet.id for subnet in balancer.subnets), *(balancer.security_groups or [])}
         held |= set() if balancer.scheme == "internal" else {public(balancer.vpc_id)}
-    for classic in elb_backends[DEFAULT_ACCOUNT_ID][region].load_balancers.values():
+    for classic in elb_backends[request.account][request.region].load_balancers.values():
         held |= {*classic.subnets, *classic.security_groups}
     return held
 
@@ -81,8 +80,8 @@ def held_by_network(ec2: Any) -> set[str]:
 
 
 def held(request: Request) -> set[str]:
-    ec2 = ec2_backends[DEFAULT_ACCOUNT_ID][request.region]
-    return held_by_workers(ec2, request.region) | held_by_network(ec2)
+    ec2 = ec2_backends[request.account][request.region]
+    return held_by_workers(ec2, request) | held_by_network(ec2)
 
 
 def check(request: Request, lingering: set[str]) -> None:

@@ -11,7 +11,6 @@ from . import policies
 from .exchange import Refusal, Request
 from .policies import Question
 
-ROOT = f"arn:aws:iam::{DEFAULT_ACCOUNT_ID}:root"
 # Of prov's writes, those that a key which is pending deletion refuses.
 NEED_A_LIVE_KEY = {
     "CreateAlias",
@@ -29,7 +28,7 @@ def key_of(request: Request) -> Any:
     """The key that a call is about, if it exists."""
     given = request.document
     name = given.get("KeyId") or given.get("TargetKeyId") or given.get("AliasName")
-    keys = kms_backends[DEFAULT_ACCOUNT_ID][request.region].keys.values()
+    keys = kms_backends[request.account][request.region].keys.values()
     return next((key for key in keys if name in (key.id, key.arn, *key.aliases)), None)
 
 
@@ -39,11 +38,15 @@ def principals(policy: str) -> list[str]:
     return [arn for each in named for arn in policies.listed(each if each == "*" else each.get("AWS", []))]
 
 
-def check_policy(policy: str) -> None:
+def root(request: Request) -> str:
+    return f"arn:aws:iam::{request.account}:root"
+
+
+def check_policy(request: Request, policy: str) -> None:
     named = principals(policy)
     if any(f"::{DEFAULT_ACCOUNT_ID}:role/" in arn and not policies.by_arn(arn) for arn in named):
         raise Refusal("MalformedPolicyDocumentException", "Policy contains a statement with invalid principals.")
-    if ROOT not in named:
+    if root(request) not in named:
         raise Refusal("MalformedPolicyDocumentException", "The new key policy would lock its caller out.")
 
 
@@ -52,14 +55,14 @@ def check(request: Request) -> None:
     if request.service != "kms":
         return
     key = key_of(request)
-    if key and ROOT not in principals(key.policy):
+    if key and root(request) not in principals(key.policy):
         raise Refusal("AccessDeniedException", f"No resource-based policy allows kms:{request.action} on {key.arn}")
     if key and key.key_state == "PendingDeletion" and request.action in NEED_A_LIVE_KEY:
         raise Refusal("KMSInvalidStateException", f"{key.arn} is pending deletion.")
     if key and key.key_state == "Disabled" and request.action.endswith("KeyRotation"):
         raise Refusal("DisabledException", f"{key.arn} is disabled.")
     if "Policy" in request.document:
-        check_policy(request.document["Policy"])
+        check_policy(request, request.document["Policy"])
 
 
 def questions(request: Request) -> Iterator[Question]:
@@ -67,9 +70,9 @@ def questions(request: Request) -> Iterator[Question]:
     action, key = f"kms:{request.action}", key_of(request)
     context = {f"aws:RequestTag/{tag['TagKey']}": [tag["TagValue"]] for tag in request.document.get("Tags", [])}
     if alias := request.document.get("AliasName"):
-        yield Question(action, f"arn:aws:kms:{request.region}:{DEFAULT_ACCOUNT_ID}:{alias}")
+        yield Question(action, f"arn:aws:kms:{request.region}:{request.account}:{alias}")
     if key:
-        tags = kms_backends[DEFAULT_ACCOUNT_ID][request.region].tagger.get_tag_dict_for_resource(key.id)
+        tags = kms_backends[request.account][request.region].tagger.get_tag_dict_for_resource(key.id)
         context |= {f"aws:ResourceTag/{name}": [value] for name, value in tags.items()}
         context |= {"kms:ResourceAliases": list(key.aliases)} if key.aliases else {}
         yield Question(action, key.arn, context)

@@ -3,7 +3,6 @@
 import collections
 from xml.etree import ElementTree
 
-from moto.core.models import DEFAULT_ACCOUNT_ID
 from moto.ec2.models import ec2_backends
 
 from . import balancers
@@ -36,7 +35,7 @@ class Settling:
     def released_by(self, request: Request) -> set[str]:
         """What this write will let go of. It is asked before the write takes effect."""
         if request.action == "DeleteNatGateway":
-            gateway = ec2_backends[DEFAULT_ACCOUNT_ID][request.region].nat_gateways.get(request.form["NatGatewayId"])
+            gateway = ec2_backends[request.account][request.region].nat_gateways.get(request.form["NatGatewayId"])
             return {address.get("allocationId", "") for address in gateway.address_set} if gateway else set()
         if request.service != "elbv2" or not (balancer := balancers.named(request)):
             return set()
