@@ -33,6 +33,15 @@ jobs:
       prod: ${{ steps.stages.outputs.prod }}
     steps:
       - uses: actions/checkout@v5
+      # What an earlier promotion left undone is on main. It must not reach prod in a later plan that skips dev.
+      - if: github.event_name == 'pull_request'
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          gh run list --workflow promote.yml --limit 100 --json databaseId,conclusion >runs.json
+          jq --exit-status --argjson own "$GITHUB_RUN_ID" '
+            map(select(.databaseId < $own and .conclusion != "skipped")) | length == 0 or .[0].conclusion == "success"
+          ' runs.json || { echo "::error::The last promotion has not succeeded. Start this workflow by hand."; exit 1; }
       - if: github.event_name == 'pull_request'
         env:
           GH_TOKEN: ${{ github.token }}
