@@ -40,6 +40,9 @@ tasks:
         - {protocol: tcp, ports: 443, peer: "${cluster.networkCIDR or task.vpc.cidr}"}
         - for_each: {range: "${cluster.additionalNetworkCIDRs}"}
           item: {protocol: tcp, ports: 443, peer: "${range}"}
+        # A shared subnet may lie in one of the VPC's CIDRs that the manifest does not name.
+        - for_each: {subnet: "${[s for s in cluster.subnets if s.id]}"}
+          item: {protocol: tcp, ports: 443, peer: "${task.subnet[subnet.name].cidr}"}
       claims_entries: true
       rule_tags: ${labels}
 

@@ -148,17 +148,22 @@ fn what_only_the_cloud_knows_stops_a_run_with_its_cause() {
 fn a_shared_vpc_keeps_its_owners_endpoint() {
     let (world, mut manifest) = (World::new(), Manifest::public());
     let vpc = world.share_vpc(&mut manifest);
-    let subnet = world.create_subnet(&vpc, "10.0.1.0/24");
+    world.aws("ec2.associate_vpc_cidr_block", json!({"VpcId": vpc, "CidrBlock": "10.1.0.0/16"}));
+    let subnet = world.create_subnet(&vpc, "10.1.1.0/24");
     world.aws("ec2.modify_vpc_attribute", json!({"VpcId": vpc, "EnableDnsHostnames": {"Value": true}}));
     let service = "com.amazonaws.us-east-1.sts";
     let theirs = json!({"VpcId": vpc, "ServiceName": service, "VpcEndpointType": "Interface", "SubnetIds": [subnet]});
     world.aws("ec2.create_vpc_endpoint", theirs);
     manifest.spec["subnets"][0]["id"] = json!(subnet);
+    manifest.spec["subnets"][0]["cidr"] = Json::Null;
     manifest.spec["prov"] = json!({"vpcEndpoints": ["sts"]});
     world.update(&manifest, "--phase network --yes").exits(1).says("collides with aws.vpc_endpoint").writes_nothing();
 
     manifest.spec["prov"] = json!({"vpcEndpoints": ["ec2"]});
     world.update(&manifest, "--phase network --yes").exits(0);
+    let admitted = world.made("SecurityGroups", "endpoint_group")["IpPermissions"].to_string();
+    assert!(admitted.contains("10.1.1.0/24"), "{admitted}");
+    world.update(&manifest, "--phase network").changes_nothing();
     world.delete("--yes").exits(0);
     let mut left = items(&world.aws("ec2.describe_vpc_endpoints", json!({}))["VpcEndpoints"]);
     left.retain(|endpoint| endpoint["State"] != "deleted");
