@@ -80,7 +80,13 @@ pub fn canonical_policy(value: &Value) -> Value {
             several => several.into(),
         },
         Value::Map(map) => {
-            let meaningful = map.iter().filter(|(key, value)| !(*key == "Sid" && value.is_empty()));
+            // AWS fills these in where a policy leaves them out.
+            let is_default = |key: &str, value: &Value| match key {
+                "Sid" => value.is_empty(),
+                "Version" => value.as_str() == Some("2008-10-17"),
+                _ => false,
+            };
+            let meaningful = map.iter().filter(|(key, value)| !is_default(key, value));
             meaningful.map(|(key, value)| (key.clone(), canonical_policy(value))).collect::<Map>().into()
         }
         _ => value.clone(),
@@ -243,6 +249,17 @@ mod tests {
 
     fn schema() -> Schema {
         Schema::new("sample", "test", Phase::Cluster, Sample::fields())
+    }
+
+    #[test]
+    fn a_policy_equals_itself_with_the_version_that_aws_fills_in() {
+        let canonical = |version: serde_json::Value| {
+            let mut policy = map(json!({"Statement": [{"Effect": "Allow"}], "Version": version}));
+            policy.retain(|_, value| *value != Value::Null);
+            canonical_policy(&policy.into())
+        };
+        assert_eq!(canonical(json!("2008-10-17")), canonical(json!(null)));
+        assert_ne!(canonical(json!("2012-10-17")), canonical(json!(null)));
     }
 
     fn map(json: serde_json::Value) -> Map {

@@ -63,11 +63,10 @@ fn status(endpoint: &types::VpcEndpoint) -> Option<Status> {
 fn policy(endpoint: &types::VpcEndpoint, query: &Query) -> Value {
     let held: Value = serde_json::from_str(&text(endpoint.policy_document())).unwrap_or_default();
     let statement = json!({"Effect": "Allow", "Principal": "*", "Action": "*", "Resource": "*"});
-    let defaults = [json!({"Statement": statement}), json!({"Version": "2008-10-17", "Statement": statement})];
     let is_held = |policy: &Value| canonical_policy(policy) == canonical_policy(&held);
     let name = ec2::tags(endpoint.tags()).remove("Name");
     let spells_it_out = |task: &VpcEndpoint| task.tags.get("Name") == name.as_ref() && is_held(&task.policy);
-    let is_default = defaults.map(Value::from).iter().any(is_held);
+    let is_default = is_held(&json!({"Statement": statement}).into());
     if is_default && !VpcEndpoint::tasks(query).iter().any(spells_it_out) { Value::Null } else { held }
 }
 
