@@ -50,6 +50,7 @@ fn a_cluster_is_built_with_its_own_key_and_deleted_by_teams_with_their_policies(
     manifest.spec["prov"] =
         json!({"kmsKey": {"deletionWindowDays": 7}, "bucket": {"versioning": true, "policy": auditor.to_string()}});
     world.write("cluster.yaml", &manifest.yaml());
+    world.prov("toolbox iam-policy -f cluster.yaml --phase cluster").exits(0).says("any key that has no alias");
     let user = |phase: &str| world.user(phase, &world.policy(&format!("-f cluster.yaml --phase {phase}")));
     let teams = ["iam", "network", "cluster,addons"].map(|phase| (phase, user(phase)));
     let theirs = text(&world.aws("kms.create_key", json!({}))["KeyMetadata"]["KeyId"]);
@@ -83,7 +84,8 @@ fn a_cluster_is_built_with_its_own_key_and_deleted_by_teams_with_their_policies(
     let policy = &world.aws("iam.get_role_policy", json!({"RoleName": role, "PolicyName": role}))["PolicyDocument"];
     assert!(policy.to_string().contains("kms:Decrypt"), "{policy}");
 
-    world.update(&Manifest::public(), "--yes").exits(1).says("--allow-data-loss").writes_nothing();
+    let removed = world.update(&Manifest::public(), "--yes").exits(1).says("--allow-data-loss").writes_nothing();
+    removed.says("etcd would need new, empty volumes");
     world.set_weather(json!({"rights": true}));
     let deleted = team.prov(&world, &format!("delete cluster {NAME} --phase cluster --yes")).exits(0);
     world.set_weather(json!({}));
@@ -112,6 +114,11 @@ fn a_cluster_that_exists_takes_a_stacks_key_and_keeps_its_etcd_volumes() {
     let bucket = buckets.iter().map(|bucket| text(&bucket["Name"])).find(|name| !name.contains("state")).unwrap();
     assert!(world.aws("s3.get_bucket_encryption", json!({"Bucket": bucket})).to_string().contains(&the_key(&world)));
     world.update(&Manifest::public(), "--yes --phase iam").exits(1).says("could no longer read").writes_nothing();
+
+    // What was written under the key still needs it when the bucket's default has changed.
+    manifest.spec["prov"]["kmsKey"]["bucket"] = json!(false);
+    world.apply(&manifest);
+    world.update(&Manifest::public(), "--yes").exits(1).says("could no longer read").writes_nothing();
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::case::Case;
 use crate::diag::{Diagnostic, Diagnostics};
 use crate::plan::{Action, Step};
 use crate::resource::Phase;
-use crate::value::field;
+use crate::value::{Value, field};
 
 pub(super) fn check(case: &Case<'_>) -> Diagnostics {
     let mut findings = Diagnostics::default();
@@ -16,11 +16,11 @@ pub(super) fn check(case: &Case<'_>) -> Diagnostics {
 
 /// The planner asks for consent, or on GCE refuses. This says why, and how to do without.
 fn replaced_etcd_volumes(case: &Case<'_>) -> Option<Diagnostic> {
-    case.spec()?.cluster.prov.kms_key.as_ref()?;
+    let has_key = case.spec()?.cluster.prov.kms_key.is_some();
     let volumes = case.plan.steps.iter().filter(|step| step.task.name() == "etcd_volume");
     let at_stake = volumes.filter(|step| matches!(step.action, Action::Replace | Action::Fail));
     let mut changes = at_stake.flat_map(|step| &step.changes);
-    let change = changes.find(|change| change.field == "kms_key")?;
+    let change = changes.find(|change| change.field == "kms_key" && (has_key || change.to.is_empty()))?;
     let help = match change.from.as_str().filter(|key| !key.is_empty()) {
         None => "set `prov.kmsKey.etcdVolumes: false` to keep them as they are".to_owned(),
         Some(key) => format!("go on using {key}; if it is pending deletion, cancel that"),
@@ -42,9 +42,21 @@ fn abandoned_bucket_key(case: &Case<'_>) -> Option<Diagnostic> {
         return None;
     }
     let mut noted = case.record().progress().locators.iter().filter(|locator| locator.kind == "aws.bucket");
-    let key = noted.find_map(|locator| field(&locator.values, "kms_key").as_str())?;
+    let key = match noted.find_map(|locator| field(&locator.values, "kms_key").as_str()) {
+        Some(key) => key,
+        // After `bucket: false` the record has forgotten the key, and only the roles' policies still tell of it.
+        None if cluster.storage.is_none() && case.plan.steps.iter().any(loses_bucket_key) => "the cluster's KMS key",
+        None => return None,
+    };
     let message = format!("the machines could no longer read what they have written to the bucket under {key}");
     // As with any loss of data, the preview needs no consent.
     let finding = if case.options.applying { Diagnostic::error(message) } else { Diagnostic::warning(message) };
     Some(finding.help("keep the key in `prov.kmsKey`, with `bucket: false`; or add --allow-data-loss"))
+}
+
+/// Whether a role's policy stops allowing the use of a key for the cluster's files.
+fn loses_bucket_key(step: &Step) -> bool {
+    let allows_key = |policy: &Value| policy.to_string().contains("kms:EncryptionContext:aws:s3:arn");
+    let mut policies = step.changes.iter().filter(|change| change.field == "policy");
+    step.action == Action::Update && policies.any(|change| allows_key(&change.from) && !allows_key(&change.to))
 }

@@ -146,6 +146,8 @@ pub struct Permissions {
     pub writes: Vec<Action>,
     /// The kind makes no call unless a task or the state store names one, so other clusters need none of these.
     pub on_request: bool,
+    /// What whoever grants the policy should know, if it lets a run make such a resource.
+    pub caveat: Option<&'static str>,
     /// For `--preflight`, where no scope names a resource.
     pub arn: Option<ArnRule>,
 }

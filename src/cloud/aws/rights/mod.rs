@@ -283,6 +283,10 @@ impl Needs {
             document = PolicyDocument { notes: document.notes, ..PolicyDocument::new(grants) };
             document.notes.push("to fit, it leaves out reading and changing the bucket's policy".into());
         }
+        for duty in self.duties.iter().filter(|duty| !duty.made.is_empty()) {
+            let caveat = permissions_of(duty.schema.kind).and_then(|permissions| permissions.caveat);
+            document.notes.extend(caveat.map(str::to_owned));
+        }
         if passes_unknown_roles(self) {
             let note = "a group brings its own profile, whose role the manifest does not name; narrow iam:PassRole to that role";
             document.notes.push(note.into());

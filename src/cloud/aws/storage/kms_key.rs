@@ -246,6 +246,9 @@ impl Kind for KmsKey {
                 action("kms:UntagResource"),
             ],
             on_request: true,
+            caveat: Some(
+                "to make a KMS key, it can tag and so take over any key that has no alias; give those an alias",
+            ),
             ..Permissions::default()
         }
     }
