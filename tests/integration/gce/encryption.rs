@@ -79,3 +79,32 @@ fn what_only_aws_has_is_refused_by_name() {
         ran = ran.says(words);
     }
 }
+
+#[test]
+#[ignore = "scripts/test-all-cases runs it"]
+fn faults_leave_one_key_with_one_version_and_no_setting_undone() {
+    side_by_side(3, 1..=if wants_all_cases() { 9 } else { 3 }, |seed| {
+        let (world, mut manifest) = (World::on_gce(), Manifest::on_gce());
+        manifest.spec["prov"] = json!({"kmsKey": {}, "flowLogs": {}, "bucket": {"versioning": true}});
+        let before = world.portrait();
+        let weather = json!({"seed": seed, "faulty": 0.2, "jitter": 0.02, "lag": seed % 4, "page": 6});
+        world.set_weather(weather.clone());
+        world.apply(&manifest);
+        world.set_weather(json!({}));
+        world.update(&manifest, "").changes_nothing();
+
+        let key = text(&bucket(&world)["encryption"]["defaultKmsKeyName"]);
+        let states = || {
+            let method = "cloudkms.projects.locations.keyRings.cryptoKeys.cryptoKeyVersions.list";
+            let versions = items(&world.google(method, json!({"parent": key}))["cryptoKeyVersions"]);
+            versions.iter().map(|version| text(&version["state"])).collect::<Vec<_>>()
+        };
+        assert_eq!(states(), ["ENABLED"], "seed {seed}");
+
+        world.set_weather(weather);
+        world.delete("--yes").exits(0);
+        world.set_weather(json!({}));
+        assert_eq!(states(), ["DESTROY_SCHEDULED"], "seed {seed}");
+        world.assert_looks_like(&before, &format!("seed {seed}"));
+    });
+}
