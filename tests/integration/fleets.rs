@@ -81,6 +81,7 @@ fn changed_files_touch_the_clusters_that_read_them() {
     let piped = shell(&world, &format!("{names} | prov toolbox affected -f fleet --changed - -o json")).exits(0);
     let prod = json!({"name": "prod.example.com", "kind": "cluster", "folder": "fleet/prod", "changed": ["fleet/prod/é.yaml"]});
     assert_eq!(piped.says("fleet/old/cluster.yaml is gone").json(), json!({"formatVersion": 1, "clusters": [prod]}));
+    world.prov("toolbox affected -f fleet --changed base/cluster.yaml").exits(0).says("start at the working directory");
 
     std::os::unix::fs::symlink("../elsewhere", world.path("fleet/linked")).unwrap();
     world.prov("toolbox affected -f fleet").exits(0).says("a cluster may be left out: fleet/linked is a link");

@@ -56,7 +56,7 @@ impl Affected {
         }
         let is_matched = |file: &str| clusters.iter().any(|entry| entry.changed.contains(&file));
         for file in changed.iter().filter(|file| !is_matched(file)) {
-            self.warn_if_gone(Path::new(file));
+            self.warn_if_gone(Path::new(file), clusters.is_empty());
         }
         let document = Document { format_version: 1, clusters };
         Ok(output::print(self.output, &document, || table(&document.clusters))?)
@@ -85,15 +85,24 @@ impl Affected {
         }
     }
 
-    /// A cluster whose folder was deleted is in no list, and goes on running.
-    fn warn_if_gone(&self, file: &Path) {
+    /// A cluster whose folder was deleted is in no list, and goes on running. And if the paths start at another folder,
+    /// none matches, which must not pass for a change that touches no cluster.
+    fn warn_if_gone(&self, file: &Path, is_none_affected: bool) {
         let absolute = |path: &Path| std::path::absolute(path).unwrap_or_default();
         let is_inside = self.folders.iter().any(|folder| absolute(file).starts_with(absolute(Path::new(folder))));
-        if is_inside && has_yaml_name(file) && !file.exists() {
-            let warning =
-                Diagnostic::warning(format!("{} is gone, and no cluster is left that used it", file.display()));
-            output::diagnostics(&warning.help("if it held a cluster, that runs until `prov delete cluster`").into());
+        if !has_yaml_name(file) || file.exists() {
+            return;
         }
+        let paths = "paths start at the working directory, as those of `git diff --relative` do";
+        let warning = if is_inside {
+            Diagnostic::warning(format!("{} is gone or misnamed, and no cluster uses it", file.display()))
+                .help(format!("{paths}. If it held a cluster, that runs until `prov delete cluster`"))
+        } else if is_none_affected {
+            Diagnostic::warning(format!("there is no file {}", file.display())).help(paths)
+        } else {
+            return;
+        };
+        output::diagnostics(&warning.into());
     }
 }
 
