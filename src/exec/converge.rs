@@ -31,6 +31,8 @@ struct Convergence<'a> {
     unsettled_since: Option<Instant>,
     /// When a create was sent that may or may not have happened.
     lost_create: Option<Instant>,
+    /// Why the last create failed, for a task that gives up before it can try again.
+    create_fault: String,
     /// The cloud has said that there is such a resource.
     has_collided: bool,
     /// A create that could make a twin was sent again.
@@ -64,6 +66,7 @@ pub async fn run(
         is_stale: false,
         unsettled_since: follows_change.then(Instant::now),
         lost_create: None,
+        create_fault: String::new(),
         has_collided: false,
         has_resent: false,
     };
@@ -178,7 +181,10 @@ impl Convergence<'_> {
     async fn create(&mut self) -> Outcome<Found> {
         if let Some(sent) = self.lost_create.filter(|_| self.task.schema.can_double(self.write.spec)) {
             if sent.elapsed() < SETTLING {
-                return Err(Fault::not_yet("making sure that the last try made nothing"));
+                return Err(Fault::not_yet(format!(
+                    "making sure that the last try made nothing: {}",
+                    self.create_fault
+                )));
             }
             self.has_resent = true;
         }
@@ -187,6 +193,7 @@ impl Convergence<'_> {
         if matches!(class, None | Some(FaultClass::Transient)) {
             self.unsettled_since = Some(Instant::now());
             self.lost_create = class.map(|_| Instant::now());
+            self.create_fault = created.as_ref().err().map(ToString::to_string).unwrap_or_default();
         }
         let (schema, ownership) = (self.task.schema.clone(), Ownership::Marked(self.write.mark.clone()));
         let status =
