@@ -78,7 +78,7 @@ fn one_report_covers_both_clouds_agrees_with_the_previews_and_outlives_what_cann
     prov(&format!("status {NAME} -o markdown"))
         .exits(0)
         .says("| 2 (network 1, cluster 1) | 1 | 1 | 1 |")
-        .says("drifted: vpc");
+        .says("drifted: vpc (dns_hostnames)");
     prov(&format!("status {NAME} --lifecycle-overrides VPC=ExistsAndValidates")).exits(3).says("blocked");
 
     // The network team may read neither the keys nor the machines.

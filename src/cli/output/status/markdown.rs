@@ -7,6 +7,7 @@ use crate::cli::output::markdown::{code, short_list};
 use crate::cli::output::tally;
 use crate::names::count;
 use crate::ops::status::Standing;
+use crate::plan::Step;
 
 /// Leaves out the details that would make it longer than `limit`, but never a row of the table.
 pub(super) fn document(standings: &[Standing], limit: usize) -> String {
@@ -50,10 +51,19 @@ fn table(standings: &[Standing]) -> String {
     text
 }
 
+/// Only the fields' names, since a preview decides which values may be shown.
+fn what_differs(step: &Step) -> String {
+    if step.found.is_none() {
+        return "it is gone".to_owned();
+    }
+    let fields: Vec<&str> = step.changes.iter().map(|change| change.field.as_str()).collect();
+    if fields.is_empty() { "its ownership tags".to_owned() } else { fields.join(", ") }
+}
+
 fn details(standing: &Standing) -> String {
     let mut items: Vec<String> = standing.errors().iter().map(|error| format!("error: {error}")).collect();
     if let Some(findings) = &standing.findings {
-        items.extend(findings.drifted().map(|step| format!("drifted: {}", step.id)));
+        items.extend(findings.drifted().map(|step| format!("drifted: {} ({})", step.id, what_differs(step))));
         items.extend(tally::foreign_lines(&findings.plan).map(|(task, what)| format!("added to {task}: {what}")));
     }
     items.extend(standing.warnings.iter().map(|warning| format!("warning: {warning}")));
