@@ -211,6 +211,12 @@ fn mistakes_are_refused_at_their_line() {
         world.write("cluster.yaml", &manifest.yaml());
         world.prov("check -f cluster.yaml").exits(1).says(message).says("cluster.yaml:");
     }
+
+    let example = std::fs::read_to_string(repository("examples/fleet/dev/cluster.yaml")).unwrap();
+    let blank = example
+        .replace("base: ../base", &format!("base: {}\n    kmsKey:", repository("examples/fleet/base").display()));
+    world.write("cluster.yaml", &blank);
+    world.prov("check -f cluster.yaml").exits(0).says("write `kmsKey: {}` to turn it on");
 }
 
 #[test]

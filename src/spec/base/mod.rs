@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 pub use layers::labelled;
 pub(super) use merge::PATCH;
+pub use merge::is_blank;
 pub use paths::{BasePaths, refuse_base};
 
 use super::files::{ManifestFile, Reader, check_unique};

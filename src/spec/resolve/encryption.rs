@@ -10,6 +10,7 @@ use crate::spec::{BucketSettings, ClusterKey, ClusterSpec};
 const KEY_ID: &str = "prov.kmsKey.id";
 
 pub fn resolve(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
+    report.warn_if_blank("kmsKey");
     if let Some(mut key) = cluster.prov.kms_key.take() {
         resolve_key(&mut key, cluster, report);
         cluster.prov.kms_key = Some(key);

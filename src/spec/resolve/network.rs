@@ -216,7 +216,8 @@ fn check_nat_gateway_zone(cluster: &ClusterSpec, report: &mut Report<'_>) {
     const PATH: &str = "prov.natGatewayZone";
     let Some(zone) = &cluster.prov.nat_gateway_zone else { return };
     if !cluster.subnets.iter().any(needs_nat_gateway) {
-        return report.warning(PATH, "`natGatewayZone` has no effect: no subnet needs a NAT gateway", "remove it");
+        let help = "remove it; if it is in a base that others use, write `natGatewayZone: null` in this cluster's file";
+        return report.warning(PATH, "`natGatewayZone` has no effect: no subnet needs a NAT gateway", help);
     }
     let zones = public_zones(cluster);
     if !zones.contains(zone.as_str()) {

@@ -32,6 +32,19 @@ impl<'a> Report<'a> {
         self.manifest.root.get("spec").and_then(|spec| spec.get(section)).is_some_and(|node| !node.entries().is_empty())
     }
 
+    /// Warns of a key under `prov` with nothing after it. That turns nothing on, although `{}` would.
+    pub fn warn_if_blank(&mut self, name: &str) {
+        let value = self
+            .manifest
+            .root
+            .get("spec")
+            .and_then(|spec| spec.get("prov")?.entries().iter().find(|entry| entry.key == name));
+        if value.is_some_and(|entry| crate::spec::base::is_blank(&entry.value)) {
+            let help = format!("write `{name}: {{}}` to turn it on, or remove the line");
+            self.warning(&format!("prov.{name}"), format!("`{name}` has no value, so it is off"), help);
+        }
+    }
+
     /// For a conflict among `fields` of a section that a group inherits. Unless the group sets one of them, the
     /// conflict is the Cluster's, and is reported there once.
     pub fn or_inherited<'b>(&'b mut self, cluster: &'b Manifest, section: &str, fields: &[&str]) -> Report<'b> {

@@ -26,6 +26,7 @@ const APIS: [&str; 16] = [
 ];
 
 pub fn resolve(cluster: &mut ClusterSpec, report: &mut Report<'_>) {
+    report.warn_if_blank("flowLogs");
     if let Some(logs) = &mut cluster.prov.flow_logs {
         resolve_flow_logs(logs, report);
     }
