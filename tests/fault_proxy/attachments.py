@@ -61,6 +61,9 @@ def check(request: Request, states: dict[str, str]) -> None:
         if own and own.id in states:
             raise Refusal("IncorrectState", f"{own.id} is {states[own.id]}")
         check_zones(ec2, request, own.subnet_ids if own else [])
+    elif request.action == "DeleteTransitGatewayVpcAttachment":
+        if (name := form["TransitGatewayAttachmentId"]) not in ec2.transit_gateway_attachments:
+            raise Refusal("InvalidTransitGatewayAttachmentID.NotFound", f"{name} was deleted or does not exist")
     elif request.action in ("CreateRoute", "ReplaceRoute") and (gateway := form.get("TransitGatewayId")):
         for attachment in ec2.transit_gateway_attachments.values():
             if attachment.transit_gateway_id == gateway and attachment.id in states:
